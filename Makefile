@@ -1,0 +1,81 @@
+# Every target installs what it needs. Python 3.11 or later, pip and make are enough to start.
+PYTHON ?= python3
+# evalr, artifactr and reflexr need Python 3.12 or later.
+NEWER_PYTHON ?= >=3.12
+VENV ?= .venv
+RESOLUTION ?= highest
+SINK ?= memory
+
+UV := .venv-uv/bin/uv
+PACKAGES := core $(wildcard plugins/*)
+MANIFESTS := pyproject.toml $(addsuffix /pyproject.toml,$(PACKAGES))
+EDITABLE := $(addprefix -e ./,$(PACKAGES))
+PYTEST := -m pytest -n 4 --dist worksteal
+
+.PHONY: demo test test-oldest test-services test-neighbours test-installs lint bench clean
+
+demo: $(VENV)/ready
+	$(VENV)/bin/python examples/demo.py $(SINK)
+
+test: $(VENV)/ready
+	$(VENV)/bin/python $(PYTEST)
+
+test-oldest:
+	$(MAKE) test VENV=.venv-oldest RESOLUTION=lowest-direct
+
+test-services: $(VENV)/ready .venv-phoenix/ready
+	scripts/install-services
+	PHOENIX_EXECUTABLE=$(CURDIR)/.venv-phoenix/bin/phoenix \
+		scripts/loopback-only $(VENV)/bin/python -m pytest -m service
+
+test-neighbours: .venv-neighbours/ready
+	.venv-neighbours/bin/python -m pytest -m neighbours tests/neighbours
+
+test-installs: $(UV)
+	UV=$(CURDIR)/$(UV) PYTHON=$(PYTHON) scripts/check-installs
+
+lint: $(VENV)/ready
+	$(UV) pip install -q --python $(VENV) --group lint
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
+
+bench: .venv-bench/ready .venv-peer/ready
+	.venv-bench/bin/python -m benchmarks --peer-python .venv-peer/bin/python $(BENCH)
+
+clean:
+	rm -rf .venv* dist
+
+$(UV):
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install -q --disable-pip-version-check uv
+
+$(VENV)/ready: $(MANIFESTS) | $(UV)
+	$(UV) venv -q --clear --python $(PYTHON) $(@D)
+	$(UV) pip install -q --python $(@D) --resolution $(RESOLUTION) $(EDITABLE) --group test
+	touch $@
+
+.venv-neighbours/ready: $(MANIFESTS) | $(UV)
+	$(UV) venv -q --clear --python '$(NEWER_PYTHON)' $(@D)
+	$(UV) pip install -q --python $(@D) $(EDITABLE) evalr 'artifactr-ai[sqlite]' reflexr \
+		hypothesis pytest pytest-asyncio pytest-timeout
+	touch $@
+
+# Phoenix does not start with a newer OpenTelemetry SDK or an older instrumentation package.
+.venv-phoenix/ready: | $(UV)
+	$(UV) venv -q --clear --python $(PYTHON) $(@D)
+	$(UV) pip install -q --python $(@D) --compile-bytecode 'arize-phoenix==20.26.1' \
+		'opentelemetry-sdk<1.46' 'opentelemetry-instrumentation>=0.60b0'
+	touch $@
+
+# Both sides of the benchmark run on the same Python.
+.venv-bench/ready: $(MANIFESTS) | $(UV)
+	$(UV) venv -q --clear --python '$(NEWER_PYTHON)' $(@D)
+	$(UV) pip install -q --python $(@D) --compile-bytecode $(EDITABLE)
+	touch $@
+
+.venv-peer/ready: | $(UV)
+	$(UV) venv -q --clear --python '$(NEWER_PYTHON)' $(@D)
+	$(UV) pip install -q --python $(@D) --compile-bytecode 'artifactr-ai[langfuse,sqlite]==0.2.1' evalr==0.1.0
+	touch $@

@@ -1,0 +1,99 @@
+"""Feedback types, their registry, and keeping a backend's score configs in step with them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from scorewire.errors import ConfigsRefused, InvalidValue
+from scorewire.mapping.checks import checked_name
+from scorewire.mapping.configs import ScoreConfig, score_configs
+from scorewire.mapping.fields import snake_case_name
+from scorewire.ports.protocols import ScoreConfigStore
+
+_registry: dict[str, type["Feedback"]] = {}
+
+
+class Feedback(BaseModel):
+    """The base of the judgements that people give.
+
+    A subclass registers under its name in snake case, or under `name=`; `abstract=True` skips
+    that. The name is part of each score's name and id, so keep it when renaming the class.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    feedback_type: ClassVar[str]
+
+    def __init_subclass__(
+        cls, *, name: str | None = None, abstract: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init_subclass__(**kwargs)
+
+    @classmethod
+    def __pydantic_init_subclass__(
+        cls, *, name: str | None = None, abstract: bool = False, **kwargs: Any
+    ) -> None:
+        # Unlike __init_subclass__, this runs only once the class has proved to be valid.
+        super().__pydantic_init_subclass__(**kwargs)
+        is_parametrised = cls.__pydantic_generic_metadata__["origin"] is not None
+        if not abstract and not is_parametrised:
+            _register(cls, snake_case_name(cls) if name is None else checked_name(name, "name"))
+
+
+def _register(feedback_type: type[Feedback], name: str) -> None:
+    holder = _registry.get(name, feedback_type)
+    # A notebook defines the same class again and again.
+    if _full_name(holder) != _full_name(feedback_type):
+        raise InvalidValue(
+            f"{_full_name(holder)} already has the feedback name {name!r}; "
+            f'write class {feedback_type.__name__}(Feedback, name="...") to choose another'
+        )
+    feedback_type.feedback_type = name
+    _registry[name] = feedback_type
+
+
+def _full_name(feedback_type: type[Feedback]) -> str:
+    # multiprocessing imports the main module a second time, under another name.
+    module = feedback_type.__module__.replace("__mp_main__", "__main__")
+    return f"{module}.{feedback_type.__qualname__}"
+
+
+def feedback_types() -> Mapping[str, type[Feedback]]:
+    """Every registered feedback type by name, read-only."""
+    return MappingProxyType(_registry)
+
+
+async def sync_score_configs(
+    store: ScoreConfigStore, types: Iterable[type[BaseModel] | ScoreConfig] | None = None
+) -> list[str]:
+    """Create the configs that the store lacks by name, and return their names in order.
+
+    `types` defaults to every registered feedback type. An existing config is never changed.
+    If the store refuses some, the rest are still created and `ConfigsRefused` is raised.
+    """
+    wanted = list(_configs(_registry.values() if types is None else types))
+    seen = set(await store.names())
+    created, refused = [], {}
+    for config in wanted:
+        if config.name in seen:
+            continue
+        seen.add(config.name)
+        try:
+            await store.create(config)
+        except ValueError as error:
+            refused[config.name] = str(error)
+        else:
+            created.append(config.name)
+    if refused:
+        raise ConfigsRefused(refused, created)
+    return created
+
+
+def _configs(types: Iterable[type[BaseModel] | ScoreConfig]) -> Iterator[ScoreConfig]:
+    for item in types:
+        if isinstance(item, type):
+            yield from score_configs(item)
+        else:
+            yield item

@@ -1,0 +1,1 @@
+"""Values, and the pure mapping from Pydantic types to scores."""

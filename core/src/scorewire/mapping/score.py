@@ -1,0 +1,112 @@
+"""The score: one value about one trace, span or session."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SkipValidation,
+    model_validator,
+)
+
+from scorewire.errors import InvalidValue
+from scorewire.mapping.checks import (
+    NO_SOURCE,
+    checked_name,
+    checked_number,
+    checked_source,
+    checked_target,
+    checked_text,
+    checked_timestamp,
+)
+from scorewire.mapping.text import clean_text
+
+ScoreDataType = Literal["NUMERIC", "BOOLEAN", "CATEGORICAL", "TEXT"]
+ScoreValue = bool | float | str
+Confidence = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+CleanText = Annotated[str, AfterValidator(clean_text)]
+DATA_TYPES: tuple[ScoreDataType, ...] = get_args(ScoreDataType)
+
+
+class FrozenModel(BaseModel):
+    # Deferring the validators keeps `import scorewire` quick.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Score(FrozenModel):
+    """One value of one judgement. A backend keeps one score per `id`."""
+
+    id: str
+    name: str
+    value: SkipValidation[ScoreValue]
+    data_type: ScoreDataType
+    trace_id: str | None = None
+    span_id: str | None = None
+    session_id: str | None = None
+    timestamp: datetime | None = None
+    evaluator: CleanText | None = None
+    version: CleanText | None = None
+    confidence: Confidence | None = None
+    source: Mapping[str, str] = Field(default_factory=lambda: NO_SOURCE)
+    revision: Annotated[int, Field(ge=0)] = 0
+
+    @property
+    def metadata(self) -> dict[str, str | float]:
+        """The source, then the evaluator, its version and its confidence where they are set."""
+        metadata: dict[str, str | float] = {**self.source}
+        if self.evaluator is not None:
+            metadata["evaluator"] = self.evaluator
+        if self.version is not None:
+            metadata["version"] = self.version
+        if self.confidence is not None:
+            metadata["confidence"] = self.confidence
+        return metadata
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        trace_id, span_id, session_id = checked_target(self.trace_id, self.span_id, self.session_id)
+        self.__dict__.update(
+            id=checked_name(self.id, "id"),
+            name=checked_name(self.name, "name"),
+            value=checked_value(self.value, self.data_type, f"a {self.data_type} score's value"),
+            trace_id=trace_id,
+            span_id=span_id,
+            session_id=session_id,
+            timestamp=checked_timestamp(self.timestamp),
+            source=checked_source(self.source),
+        )
+        return self
+
+
+def checked_value(value: object, data_type: ScoreDataType, what: str) -> ScoreValue:
+    if data_type == "NUMERIC":
+        return checked_number(value, what)
+    if data_type != "BOOLEAN":
+        return checked_text(value, what)
+    if not isinstance(value, bool):
+        raise InvalidValue(f"{what} must be True or False, not {type(value).__name__}")
+    return value
+
+
+_ALL_FIELDS = set(Score.model_fields)
+
+
+def score_from_checked(fields: dict[str, Any]) -> Score:
+    """A score from all its fields, each already checked, as unpickling would make it.
+
+    The scores of one judgement share most fields, which are then checked once and not per score.
+    """
+    score = Score.__new__(Score)
+    score.__setstate__({"__dict__": fields, "__pydantic_fields_set__": _ALL_FIELDS})
+    return score
+
+
+def as_score(score: Any) -> Score:
+    """Ours as it is; another library's score, such as evalr's, by its attributes."""
+    if isinstance(score, Score):
+        return score
+    return Score.model_validate(score, from_attributes=True)

@@ -1,0 +1,202 @@
+"""What every HTTP sink needs: timeouts, fork safety, `Retry-After` and secrets kept secret."""
+
+import asyncio
+import json
+import math
+import os
+import re
+import time
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from scorewire.errors import InvalidOption, SinkUnavailable, describe
+from scorewire.ports.threads import run_blocking
+
+_EXCERPT_LENGTH = 300
+_SHORTEST_SECRET = 4
+_HEADER_NAME = re.compile(r"[\w.!#$%&'*+^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+_PUBLIC_HEADER = re.compile(r"content-.*|accept.*|user-agent|x-fern-.*|.*-sdk-.*")
+
+
+@dataclass(frozen=True)
+class HttpReply:
+    status: int
+    headers: Mapping[str, str] = field(repr=False)
+    body: bytes = field(repr=False)
+
+    @property
+    def text(self) -> str:
+        return self.body.decode(errors="replace")
+
+    def json(self) -> dict[str, Any]:
+        """The body's JSON object, or an empty one if it is anything else, such as a login page."""
+        try:
+            parsed = json.loads(self.body)
+        except ValueError:
+            return {}
+        return parsed if isinstance(parsed, dict) else {}
+
+
+class HttpConnection:
+    """Requests to one backend, from any event loop, thread or forked child.
+
+    `client` makes an `httpx.Client`, once per process. With `borrowed`, it returns the
+    application's own instead, which is asked for anew each time and never closed.
+    """
+
+    def __init__(
+        self,
+        backend: str,
+        url: str,
+        *,
+        client: Callable[[], Any],
+        timeout: float,
+        headers: Mapping[str, str] | None = None,
+        borrowed: bool = False,
+    ) -> None:
+        if not 0 < timeout < math.inf:
+            raise InvalidOption(f"{backend}'s timeout must be a positive number of seconds")
+        self._url, credentials = _split_credentials(backend, url)
+        self._headers = {
+            name.lower(): value.strip()
+            for name, value in {**credentials, **(headers or {})}.items()
+        }
+        for name, value in self._headers.items():
+            if not _HEADER_VALUE.fullmatch(value):
+                raise InvalidOption(f"{backend}'s {name} header must be one line of ASCII text")
+        query_values = [pair.partition("=")[2] for pair in urlsplit(self._url).query.split("&")]
+        self._secrets = _secrets(self._headers, query_values)
+        self._backend = backend
+        self._make_client = client
+        self._borrowed = borrowed
+        self._timeout = timeout
+        self._clients: dict[int, Any] = {}
+
+    @property
+    def url(self) -> str:
+        """The address without credentials or query, which is safe to show."""
+        return self._url.partition("?")[0]
+
+    async def request(
+        self,
+        method: str,
+        path: str = "",
+        *,
+        body: bytes | None = None,
+        params: Mapping[str, str | int] | None = None,
+    ) -> HttpReply:
+        """The reply, whatever its status. Raises `SinkUnavailable` if there is none.
+
+        Redirects are not followed: they lead to login pages, which answer 200.
+        """
+        url = self._url.rstrip("/") + path if path else self._url
+
+        def send(client: Any) -> HttpReply:
+            response = client.request(
+                method,
+                url,
+                content=body,
+                params=params,
+                headers=self._headers,
+                timeout=self._timeout,
+                follow_redirects=False,
+            )
+            return HttpReply(response.status_code, response.headers, response.content)
+
+        reply: HttpReply = await self.call(send)
+        return reply
+
+    async def call(self, use: Callable[[Any], Any]) -> Any:
+        """Run `use(client)`, which makes one request, in a worker thread."""
+        try:
+            # The client times each read, so a reply that trickles in needs a limit of its own.
+            async with asyncio.timeout(3 * self._timeout):
+                return await run_blocking(lambda: use(self._client()))
+        except Exception as error:
+            cause = self.redact(describe(error))
+        # Raised out here, so that it holds no exception that holds the request and its keys.
+        raise SinkUnavailable(f"no answer from {self._backend} at {self.url}: {cause}")
+
+    def unavailable(self, reply: HttpReply) -> SinkUnavailable:
+        """The error for a reply that is neither acceptance nor a verdict on the scores."""
+        message = f"{self._backend} at {self.url} answered {reply.status}"
+        if reply.status in (401, 403):
+            message += " (check the keys)"
+        elif reply.status < 400:
+            message += " without confirming anything (check the URL, and any proxy or login)"
+        if excerpt := self.redact(reply.text):
+            message += f": {excerpt}"
+        return SinkUnavailable(message, _seconds_to_wait(reply.headers.get("retry-after", "")))
+
+    def redact(self, text: str) -> str:
+        """A backend's words, fit for a message: one short line, without our secrets."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        words = text[: 10 * _EXCERPT_LENGTH].split()
+        return "".join(filter(str.isprintable, " ".join(words)))[:_EXCERPT_LENGTH]
+
+    async def aclose(self) -> None:
+        """Close this process's connections. A later request opens new ones."""
+        if (client := self._clients.pop(os.getpid(), None)) is not None:
+            await run_blocking(client.close)
+
+    def _client(self) -> Any:
+        if self._borrowed:
+            return self._make_client()
+        # A forked child must not share its parent's sockets.
+        pid = os.getpid()
+        return self._clients.get(pid) or self._clients.setdefault(pid, self._make_client())
+
+
+def basic_auth(user: str, password: str) -> dict[str, str]:
+    """The header for HTTP basic authentication."""
+    return {"authorization": "Basic " + b64encode(f"{user}:{password}".encode()).decode()}
+
+
+def parse_headers(text: str) -> dict[str, str]:
+    """Headers as variables and options hold them: `name=value,name=value`, percent-encoded."""
+    pairs = [pair.partition("=") for pair in text.split(",") if pair.strip()]
+    if not all(equals and _HEADER_NAME.fullmatch(name.strip()) for name, equals, _ in pairs):
+        raise InvalidOption("headers must be written as name=value,name=value")
+    return {name.strip().lower(): unquote(value.strip()) for name, _, value in pairs}
+
+
+def _split_credentials(backend: str, url: str) -> tuple[str, dict[str, str]]:
+    """Move `user:password@` into a header, because HTTP clients log their URLs."""
+    with suppress(ValueError):
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+            if parts.username is None:
+                return bare, {}
+            return bare, basic_auth(unquote(parts.username), unquote(parts.password or ""))
+    raise InvalidOption(f"{backend}'s URL must look like https://host or http://host:port")
+
+
+def _secrets(headers: Mapping[str, str], others: Iterable[str]) -> list[str]:
+    secrets = set(others)
+    for name, value in headers.items():
+        if _PUBLIC_HEADER.fullmatch(name):
+            continue
+        scheme, _, token = value.rpartition(" ")
+        secrets.add(token)
+        if scheme == "Basic":
+            with suppress(ValueError):
+                secrets.add(b64decode(token).decode().partition(":")[2])
+    return sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def _seconds_to_wait(retry_after: str) -> float | None:
+    """`Retry-After` is a number of seconds or a date."""
+    from email.utils import parsedate_to_datetime  # slow to import, and rarely needed
+
+    with suppress(ValueError):
+        return max(0.0, float(retry_after))
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return None
