@@ -1,0 +1,1 @@
+"""The durable, ordered log of feedback, and the storage beneath it."""
