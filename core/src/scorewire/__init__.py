@@ -1,0 +1,93 @@
+"""Typed feedback and verdicts as scores, kept in a durable log and mirrored to any backend."""
+
+from scorewire.errors import (
+    ConfigsRefused,
+    InvalidOption,
+    InvalidValue,
+    PluginError,
+    ScoresRejected,
+    ScorewireError,
+    SinkUnavailable,
+    StorageError,
+    TargetsMissing,
+    UnsupportedField,
+)
+from scorewire.feedback import Feedback, feedback_types, sync_score_configs
+from scorewire.mapping.configs import ScoreConfig, score_configs, score_values
+from scorewire.mapping.score import Score, ScoreDataType
+from scorewire.mapping.text import MAX_TEXT
+from scorewire.mapping.verdict import Verdict, scores
+from scorewire.mapping.verdict_fields import VerdictField, verdict_fields
+from scorewire.mirror.mirror import FeedbackMirror
+from scorewire.mirror.pacing import Timings
+from scorewire.mirror.status import SetAside
+from scorewire.mirror.waiting import Counts
+from scorewire.plugins.discovery import (
+    PluginInfo,
+    available_plugins,
+    register_plugin,
+    unregister_plugin,
+)
+from scorewire.plugins.hooks import hookimpl
+from scorewire.plugins.selection import get_config_store, get_sink, open_workspace
+from scorewire.ports.http import HttpConnection, HttpReply, basic_auth, parse_headers
+from scorewire.ports.options import from_options
+from scorewire.ports.protocols import Closing, ScoreConfigStore, ScoreSink, latest_by_id
+from scorewire.ports.threads import run_blocking
+from scorewire.workspace.events import Envelope
+from scorewire.workspace.storage import FORMAT_VERSION, Row, Storage, Transaction
+from scorewire.workspace.workspace import Workspace
+
+__all__ = [
+    "FORMAT_VERSION",
+    "MAX_TEXT",
+    "Closing",
+    "ConfigsRefused",
+    "Counts",
+    "Envelope",
+    "Feedback",
+    "FeedbackMirror",
+    "HttpConnection",
+    "HttpReply",
+    "InvalidOption",
+    "InvalidValue",
+    "PluginError",
+    "PluginInfo",
+    "Row",
+    "Score",
+    "ScoreConfig",
+    "ScoreConfigStore",
+    "ScoreDataType",
+    "ScoreSink",
+    "ScoresRejected",
+    "ScorewireError",
+    "SetAside",
+    "SinkUnavailable",
+    "Storage",
+    "StorageError",
+    "TargetsMissing",
+    "Timings",
+    "Transaction",
+    "UnsupportedField",
+    "Verdict",
+    "VerdictField",
+    "Workspace",
+    "available_plugins",
+    "basic_auth",
+    "feedback_types",
+    "from_options",
+    "get_config_store",
+    "get_sink",
+    "hookimpl",
+    "latest_by_id",
+    "open_workspace",
+    "parse_headers",
+    "register_plugin",
+    "run_blocking",
+    "score_configs",
+    "score_values",
+    "scores",
+    "sync_score_configs",
+    "unregister_plugin",
+    "verdict_fields",
+]

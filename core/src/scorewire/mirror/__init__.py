@@ -1,0 +1,1 @@
+"""Following the log into a sink: retrying, setting aside and deleting."""

@@ -1,0 +1,122 @@
+"""The mirror's logs and metrics, and keeping its own work out of traces."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+from scorewire.errors import SinkUnavailable, describe
+from scorewire.mapping.score import Score
+from scorewire.mirror.ledger import Entry
+
+logger = logging.getLogger("scorewire.mirror")
+
+_QUIET_SECONDS = 60
+
+OnBatch = Callable[[Sequence[Score], int | None], None]
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Instrumented libraries make no spans in here, nor in the tasks and threads started here."""
+    from opentelemetry import context
+
+    token = context.attach(context.set_value("suppress_instrumentation", True, context.Context()))
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+class _Instruments:
+    def __init__(self) -> None:
+        from opentelemetry import metrics
+
+        meter = metrics.get_meter("scorewire")
+        self.delivered = meter.create_counter(
+            "scorewire.scores.delivered", "{score}", "Scores that a sink accepted"
+        )
+        self.set_aside = meter.create_counter(
+            "scorewire.scores.set_aside", "{score}", "Scores that were rejected and set aside"
+        )
+        self.failed = meter.create_counter(
+            "scorewire.attempts.failed", "{attempt}", "Attempts that failed and will be repeated"
+        )
+        self.lag = meter.create_gauge(
+            "scorewire.cursor.lag", "{event}", "Events that a cursor has yet to pass"
+        )
+
+
+_instruments = cache(_Instruments)
+
+
+class Reporter:
+    """Says each kind of trouble at most once a minute."""
+
+    def __init__(self, workspace_id: str, cursor: str | None, on_batch: OnBatch | None) -> None:
+        self._on_batch = on_batch
+        self._attributes = {
+            "scorewire.workspace_id": workspace_id,
+            "scorewire.cursor": cursor or "",
+        }
+        self._name = "mirror" if cursor is None else f"cursor {cursor!r}"
+        self._said_at: dict[str, float] = {}
+        self._failing = self._warned_of_deletes = False
+
+    def lag(self, events: int) -> None:
+        _instruments().lag.set(max(events, 0), self._attributes)
+
+    def delivered(self, scores: Sequence[Score], reached: int | None) -> None:
+        _instruments().delivered.add(len(scores), self._attributes)
+        if scores and self._failing:
+            self._failing = False
+            logger.info("%s is delivering again", self._name)
+        if self._on_batch:
+            try:
+                self._on_batch(scores, reached)
+            except Exception:
+                if self._is_news("on_batch"):
+                    logger.exception("%s goes on although on_batch failed", self._name)
+
+    def failed(self, error: Exception, doing: str = "send") -> None:
+        _instruments().failed.add(1, self._attributes)
+        cause = describe(error)
+        if self._is_news(doing + cause.partition(": ")[0]):
+            self._failing |= doing == "send"
+            # A traceback helps only with what a sink did not mean to raise.
+            bug = error.__cause__ if isinstance(error, SinkUnavailable) else None
+            logger.warning("%s cannot %s, and will try again: %s", self._name, doing, cause)
+            logger.debug("the cause in full", exc_info=bug or error)
+
+    def set_aside(self, entries: Sequence[Entry]) -> None:
+        if not entries:
+            return
+        _instruments().set_aside.add(len(entries), self._attributes)
+        if self._is_news("set aside"):
+            logger.warning(
+                "%s set aside %d, the first because: %s (`scorewire status --cursor` lists all)",
+                self._name,
+                len(entries),
+                entries[0].reason,
+            )
+
+    def cannot_delete(self, sink: object) -> None:
+        if not self._warned_of_deletes:
+            self._warned_of_deletes = True
+            logger.warning(
+                "%s: %s has no delete(), so withdrawn scores stay in its backend",
+                self._name,
+                type(sink).__name__,
+            )
+
+    def lease_lost(self) -> None:
+        logger.warning("%s was taken over by another sender; this one stands by", self._name)
+
+    def _is_news(self, kind: str) -> bool:
+        now = time.monotonic()
+        self._said_at = {k: at for k, at in self._said_at.items() if now - at < _QUIET_SECONDS}
+        if kind in self._said_at:
+            return False
+        self._said_at[kind] = now
+        return True

@@ -1,0 +1,65 @@
+"""Standing by for a cursor's lease, working while it holds, and handing it over."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from scorewire.errors import StorageError
+from scorewire.mirror.deleter import Deleter
+from scorewire.mirror.lease import Lease
+from scorewire.mirror.pacing import LeaseLost
+from scorewire.mirror.route import Route
+from scorewire.mirror.sender import Sender
+from scorewire.mirror.tasks import PARTING_SECONDS, running
+from scorewire.ports.protocols import delete_delay
+from scorewire.ports.threads import run_blocking
+
+
+async def serve(route: Route, until: int | None, on_commit: Callable[[], None]) -> None:
+    """Send whenever no other sender does, up to the seq `until`. Runs until cancelled."""
+    while True:
+        await _one_tenure(route, until, on_commit)
+
+
+async def _one_tenure(route: Route, until: int | None, on_commit: Callable[[], None]) -> None:
+    lease = Lease(route.ledger, route.timings.lease)
+    deleter = Deleter(route, lease, on_commit)
+
+    def on_send() -> None:
+        deleter.list_changed.set()
+        on_commit()
+
+    sender = Sender(route, lease, until, on_send)
+    leave = partial(_leave, route, lease, sender)
+    try:
+        with suppress(LeaseLost):
+            while not await route.persist(lease.acquire):  # noqa: ASYNC110 (another process's lease)
+                await asyncio.sleep(route.timings.poll)
+            # Only the sender ends the tenure, so its last request is over before we leave.
+            async with running(_keep_alive(route, lease)), running(deleter.run()):
+                await sender.run()
+        route.reporter.lease_lost()
+        await route.persist(leave)
+    except asyncio.CancelledError:
+        with suppress(StorageError, TimeoutError):  # then the lease runs out by itself
+            await asyncio.wait_for(run_blocking(leave), PARTING_SECONDS)
+        raise
+
+
+async def _keep_alive(route: Route, lease: Lease) -> None:
+    while True:
+        await asyncio.sleep(route.timings.heartbeat)
+        await route.persist(lease.renew)
+
+
+def _leave(route: Route, lease: Lease, sender: Sender) -> None:
+    if lease.release() or not sender.unconfirmed:
+        return
+    # Our last batch may have landed after newer values, so the new sender must send those again.
+    entries = route.log.current_state(sender.unconfirmed)
+    with route.ledger.writing() as books:
+        books.add("send", [e._replace(due=books.now) for e in entries if e.action == "send"])
+        if hasattr(route.sink, "delete"):
+            due = books.now + delete_delay(route.sink)
+            books.add("delete", [e._replace(due=due) for e in entries if e.action == "delete"])

@@ -1,0 +1,1 @@
+"""Finding and selecting sinks, config stores and storages by name."""

@@ -1,0 +1,36 @@
+"""The hooks that a plugin may implement. Mark each with `scorewire.hookimpl`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pluggy
+
+from scorewire.ports.protocols import ScoreConfigStore, ScoreSink
+from scorewire.workspace.storage import Storage
+
+PROJECT = "scorewire"
+
+hookimpl = pluggy.HookimplMarker(PROJECT)
+_hookspec = pluggy.HookspecMarker(PROJECT)
+
+
+@_hookspec(firstresult=True)
+def scorewire_sink(options: Mapping[str, Any]) -> ScoreSink | None:
+    """Build the sink for `get_sink(name, **options)`. Options may be strings."""
+
+
+@_hookspec(firstresult=True)
+def scorewire_config_store(options: Mapping[str, Any]) -> ScoreConfigStore | None:
+    """Build the store for `get_config_store(name, **options)`."""
+
+
+@_hookspec(firstresult=True)
+def scorewire_storage(url: str) -> Storage | None:
+    """Build the storage for `open_workspace(url)`. The plugin's name is the URL's scheme."""
+
+
+OFFERS = {
+    "scorewire_sink": "sink",
+    "scorewire_config_store": "config store",
+    "scorewire_storage": "storage",
+}
