@@ -1,0 +1,86 @@
+"""Langfuse's two routes for writing scores, and what their replies mean."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import to_json
+
+from scorewire import HttpConnection, HttpReply
+from scorewire_langfuse.writes import Write
+
+Reasons = dict[str, str]
+"""Why Langfuse refused each score, by id. Empty if it accepted them all."""
+
+_NEVER_ACCEPTED = (400, 413, 422)
+
+
+@dataclass(frozen=True)
+class Route:
+    path: str
+    wrapper: bytes
+    encode: Callable[[Write], bytes]
+    read_reply: Callable[[HttpConnection, HttpReply, Sequence[Write]], Reasons | None]
+    """None if some are refused but the reply does not say which. Raises for an outage."""
+
+
+def _encode_event(write: Write) -> bytes:
+    event_id, timestamp, body = write
+    return to_json({"id": event_id, "type": "score-create", "timestamp": timestamp, "body": body})
+
+
+def _read_ingestion_reply(
+    connection: HttpConnection, reply: HttpReply, writes: Sequence[Write]
+) -> Reasons:
+    answer = reply.json() if 200 <= reply.status < 300 else {}
+    accepted = {item.get("id") for item in _objects(answer.get("successes"))}
+    errors = {item.get("id"): item for item in _objects(answer.get("errors"))}
+    reasons = {}
+    for write in writes:
+        if (error := errors.get(write.event_id)) is None:
+            if write.event_id not in accepted:
+                raise connection.unavailable(reply)
+        elif error.get("status") in _NEVER_ACCEPTED:
+            cause = ": ".join(str(error[part]) for part in ("message", "error") if error.get(part))
+            reasons[write.body["id"]] = f"Langfuse refused it: {connection.redact(cause)}"
+        else:
+            status = error["status"] if isinstance(error.get("status"), int) else 500
+            raise connection.unavailable(
+                HttpReply(status, reply.headers, json.dumps(error).encode())
+            )
+    return reasons
+
+
+def _encode_array_item(write: Write) -> bytes:
+    return to_json({**write.body, "timestamp": write.timestamp})
+
+
+def _read_array_reply(
+    connection: HttpConnection, reply: HttpReply, writes: Sequence[Write]
+) -> Reasons | None:
+    answer = reply.json()
+    if reply.status in (200, 202) and answer.get("message") == "Accepted":
+        return {}
+    if reply.status == 207 and answer.get("accepted") == len(writes) and not answer.get("errors"):
+        return {}
+    # An issue with an empty path is about the array itself: this server takes none.
+    takes_arrays = all(issue.get("path") != [] for issue in _objects(answer.get("error")))
+    some_refused = (reply.status == 207 and answer.get("errors")) or (
+        reply.status == 400 and "message" in answer and takes_arrays
+    )
+    if not some_refused:
+        raise connection.unavailable(reply)
+    if len(writes) > 1:
+        return None
+    messages = [str(error.get("message")) for error in _objects(answer.get("errors"))]
+    cause = connection.redact("; ".join(messages) or reply.text)
+    return {writes[0].body["id"]: f"Langfuse refused it: {cause}"}
+
+
+def _objects(items: object) -> list[dict[str, Any]]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+INGESTION = Route("/api/public/ingestion", b'{"batch":[%b]}', _encode_event, _read_ingestion_reply)
+ARRAY = Route("/api/public/scores", b"[%b]", _encode_array_item, _read_array_reply)

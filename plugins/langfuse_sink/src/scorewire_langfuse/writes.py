@@ -1,0 +1,105 @@
+"""Scores as Langfuse takes them, checked locally and ordered so that the latest wins."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from scorewire import Score, ScoresRejected, latest_by_id
+
+_MAX_TEXT_UNITS = 500
+_MAX_ID_UNITS = 800
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_LAST_MILLISECOND = 10**15
+
+
+class Write(NamedTuple):
+    event_id: str
+    timestamp: datetime
+    body: dict[str, Any]
+
+
+class _Clock:
+    """Milliseconds that never repeat, since Langfuse judges ties in milliseconds."""
+
+    _last = 0
+
+    def tick(self) -> int:
+        self._last = now = max(self._last + 1, time.time_ns() // 1_000_000)
+        return now
+
+
+_clock = _Clock()
+
+
+def prepare_writes(scores: Sequence[Score], environment: str | None) -> list[Write]:
+    """One write per id. Raises `ScoresRejected` for what Langfuse is known to refuse."""
+    latest = latest_by_id(scores)
+    if problems := {score.id: problem for score in latest if (problem := _problem(score))}:
+        raise ScoresRejected(problems)
+    tick = _clock.tick()
+    now = _EPOCH + tick * _MILLISECOND
+    # Older servers settle a tie of timestamps for the event id that sorts first.
+    prefix = f"{_LAST_MILLISECOND - tick:015d}-{secrets.token_hex(6)}"
+    return [
+        Write(f"{prefix}-{number}", _timestamp(score) or now, _body(score, environment))
+        for number, score in enumerate(latest)
+    ]
+
+
+def utf16_length(text: str) -> int:
+    """Langfuse counts lengths as JavaScript does."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def _problem(score: Score) -> str | None:
+    if not (score.trace_id or score.session_id):
+        return "Langfuse needs a target; give the score a trace_id or a session_id"
+    if "\r" in score.id or (len(score.id) > 400 and utf16_length(score.id) > _MAX_ID_UNITS):
+        return f"Langfuse takes ids of up to {_MAX_ID_UNITS} characters, without carriage returns"
+    if score.data_type == "TEXT" and not score.value:
+        return "Langfuse takes no empty text; leave the score out"
+    return None
+
+
+def _timestamp(score: Score) -> datetime | None:
+    """Later with each revision, but on the same UTC day: another day would make a second row."""
+    if score.timestamp is None:
+        return None
+    first = score.timestamp.astimezone(UTC)
+    if not score.revision:
+        return first
+    room = first.replace(hour=23, minute=59, second=59, microsecond=999_999) - first
+    return first + min(score.revision, room // _MILLISECOND) * _MILLISECOND
+
+
+def _body(score: Score, environment: str | None) -> dict[str, Any]:
+    body: dict[str, Any] = {
+        "id": score.id,
+        "name": score.name,
+        "value": _value(score),
+        "dataType": score.data_type,
+    }
+    if score.trace_id:  # Langfuse refuses a score with both a trace and a session
+        body["traceId"] = score.trace_id
+        if score.span_id:
+            body["observationId"] = score.span_id
+    else:
+        body["sessionId"] = score.session_id
+    if metadata := score.metadata:
+        body["metadata"] = metadata
+    if environment:
+        body["environment"] = environment
+    return body
+
+
+def _value(score: Score) -> float | str:
+    value = score.value
+    if isinstance(value, bool):
+        return int(value)
+    if isinstance(value, str) and score.data_type == "TEXT":
+        units = value[:_MAX_TEXT_UNITS].encode("utf-16-le")[: 2 * _MAX_TEXT_UNITS]
+        return units.decode("utf-16-le", "ignore")  # drops half an emoji
+    return value

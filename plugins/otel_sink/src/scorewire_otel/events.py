@@ -1,0 +1,81 @@
+"""Scores as OpenTelemetry events."""
+
+import re
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from scorewire import Score, ScoresRejected, latest_by_id
+
+_HEX_TRACE_ID = re.compile(r"[0-9a-f]{32}")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+Attributes = dict[str, str | float | int]
+
+
+class Event(NamedTuple):
+    score_id: str
+    name: str
+    nanoseconds: int
+    trace_id: str | None
+    span_id: str | None
+    attributes: Attributes
+
+
+def result_events(scores: Sequence[Score]) -> list[Event]:
+    """One `gen_ai.evaluation.result` event per id, at the score's time."""
+    now = time.time_ns()
+    events = [
+        _event(score, "gen_ai.evaluation.result", _nanoseconds(score, now), _result(score))
+        for score in latest_by_id(scores)
+    ]
+    if out_of_range := [event.score_id for event in events if not 0 <= event.nanoseconds < 2**64]:
+        raise ScoresRejected(dict.fromkeys(out_of_range, "OTLP holds times from 1970 to 2554 only"))
+    return events
+
+
+def deletion_event(score: Score) -> Event:
+    [score] = latest_by_id([score])
+    return _event(score, "scorewire.score.deleted", time.time_ns(), {})
+
+
+def _event(score: Score, name: str, nanoseconds: int, attributes: Attributes) -> Event:
+    attributes["gen_ai.evaluation.name"] = score.name
+    attributes["scorewire.score.id"] = score.id
+    if score.session_id:
+        attributes["session.id"] = score.session_id
+    if score.trace_id is None or _HEX_TRACE_ID.fullmatch(score.trace_id):
+        return Event(score.id, name, nanoseconds, score.trace_id, score.span_id, attributes)
+    # OTLP has room for hex trace ids only.
+    attributes["scorewire.trace_id"] = score.trace_id
+    if score.span_id:
+        attributes["scorewire.span_id"] = score.span_id
+    return Event(score.id, name, nanoseconds, None, None, attributes)
+
+
+def _result(score: Score) -> Attributes:
+    attributes: Attributes = {"scorewire.score.revision": score.revision}
+    if score.data_type in ("NUMERIC", "BOOLEAN"):
+        attributes["gen_ai.evaluation.score.value"] = float(score.value)
+    if score.data_type == "BOOLEAN":
+        attributes["gen_ai.evaluation.score.label"] = "true" if score.value else "false"
+    elif score.data_type == "CATEGORICAL":
+        attributes["gen_ai.evaluation.score.label"] = score.value
+    elif score.data_type == "TEXT":
+        attributes["gen_ai.evaluation.explanation"] = score.value
+    for key, value in (
+        ("scorewire.evaluator.name", score.evaluator),
+        ("scorewire.evaluator.version", score.version),
+        ("scorewire.confidence", score.confidence),
+    ):
+        if value is not None:
+            attributes[key] = value
+    for key, text in score.source.items():
+        attributes[f"scorewire.source.{key}"] = text
+    return attributes
+
+
+def _nanoseconds(score: Score, now: int) -> int:
+    return now if score.timestamp is None else (score.timestamp - _EPOCH) // _MICROSECOND * 1000

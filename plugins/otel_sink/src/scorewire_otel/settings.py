@@ -1,0 +1,83 @@
+"""The standard `OTEL_EXPORTER_OTLP_*` variables, read as the Python exporter reads them."""
+
+import gzip
+import os
+import ssl
+import zlib
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import httpx
+
+from scorewire import HttpConnection, InvalidOption, parse_headers
+
+_DEFAULT_BASE_URL = "http://localhost:4318"
+_DEFAULT_TIMEOUT = 10.0
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    "none": bytes,
+    "gzip": partial(gzip.compress, compresslevel=6),
+    "deflate": zlib.compress,
+}
+
+
+def connect(
+    endpoint: str | None, headers: Mapping[str, str] | str | None, timeout: float | None
+) -> tuple[HttpConnection, Callable[[bytes], bytes]]:
+    """The connection to the receiver, and the function that compresses a request's body."""
+    compression = _variable("COMPRESSION").lower() or "none"
+    if compression not in _COMPRESSORS:
+        raise InvalidOption("OTEL_EXPORTER_OTLP_COMPRESSION must be none, gzip or deflate")
+    all_headers = _headers(_variable("HEADERS") if headers is None else headers)
+    all_headers["content-type"] = "application/x-protobuf"
+    if compression != "none":
+        all_headers["content-encoding"] = compression
+    connection = HttpConnection(
+        "the OTLP receiver",
+        endpoint or _endpoint(),
+        client=partial(httpx.Client, verify=_tls()),
+        timeout=_timeout() if timeout is None else timeout,
+        headers=all_headers,
+    )
+    return connection, _COMPRESSORS[compression]
+
+
+def sdk_is_disabled() -> bool:
+    return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+
+
+def _variable(suffix: str) -> str:
+    specific = os.environ.get(f"OTEL_EXPORTER_OTLP_LOGS_{suffix}", "").strip()
+    return specific or os.environ.get(f"OTEL_EXPORTER_OTLP_{suffix}", "").strip()
+
+
+def _endpoint() -> str:
+    if full_url := os.environ.get("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "").strip():
+        return full_url
+    return (_variable("ENDPOINT") or _DEFAULT_BASE_URL).rstrip("/") + "/v1/logs"
+
+
+def _timeout() -> float:
+    try:
+        return float(_variable("TIMEOUT") or _DEFAULT_TIMEOUT)
+    except ValueError:
+        raise InvalidOption("OTEL_EXPORTER_OTLP_TIMEOUT must be a number of seconds") from None
+
+
+def _headers(headers: Mapping[str, str] | str) -> dict[str, str]:
+    return parse_headers(headers) if isinstance(headers, str) else dict(headers)
+
+
+def _tls() -> ssl.SSLContext | bool:
+    authority, certificate = _variable("CERTIFICATE"), _variable("CLIENT_CERTIFICATE")
+    if not (authority or certificate):
+        return True
+    try:
+        context = ssl.create_default_context(cafile=authority or None)
+        if certificate:
+            context.load_cert_chain(certificate, _variable("CLIENT_KEY") or None)
+    except OSError as error:
+        raise InvalidOption(
+            f"a file named by OTEL_EXPORTER_OTLP_CERTIFICATE, _CLIENT_CERTIFICATE or _CLIENT_KEY "
+            f"cannot be loaded: {error}"
+        ) from error
+    return context

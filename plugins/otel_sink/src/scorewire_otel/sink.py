@@ -1,0 +1,51 @@
+"""The OpenTelemetry sink."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from scorewire import Closing, InvalidOption, Score, run_blocking
+from scorewire_otel.events import deletion_event, result_events
+from scorewire_otel.otlp import OtlpTransport
+from scorewire_otel.pipeline import PipelineTransport
+
+
+class OtelEventSink(Closing):
+    """Emits one `gen_ai.evaluation.result` event per score, on the judged trace and span.
+
+    By default it sends OTLP/HTTP to `endpoint`, the full logs URL, or where the standard
+    variables say, and returns only when the receiver has accepted everything. With
+    `logger_provider` it emits into the application's pipeline, which cannot confirm delivery.
+    """
+
+    def __init__(
+        self,
+        *,
+        endpoint: str | None = None,
+        headers: Mapping[str, str] | str | None = None,
+        timeout: float | None = None,
+        logger_provider: Any = None,
+    ) -> None:
+        self.durable = logger_provider is None
+        self._transport: OtlpTransport | PipelineTransport
+        if logger_provider is None:
+            self._transport = OtlpTransport(endpoint, headers, timeout)
+        elif endpoint or headers:
+            raise InvalidOption("give a logger_provider, or an endpoint and headers, but not both")
+        else:
+            self._transport = PipelineTransport(logger_provider, timeout)
+
+    def __repr__(self) -> str:
+        return f"<OtelEventSink to {self._transport.destination}>"
+
+    async def record(self, scores: Sequence[Score], /) -> None:
+        await self._transport.send(await run_blocking(result_events, scores))
+
+    async def delete(self, score: Score, /) -> None:
+        """Emit `scorewire.score.deleted`. Events that were sent cannot be taken back."""
+        await self._transport.send([deletion_event(score)])
+
+    async def flush(self) -> None:
+        await self._transport.flush()
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
