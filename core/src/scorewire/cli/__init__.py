@@ -1,0 +1,47 @@
+"""The `scorewire` command, a thin layer over the library."""
+
+import signal
+from typing import Any
+
+import click
+
+from scorewire.cli.copying import copy
+from scorewire.cli.exporting import export
+from scorewire.cli.importing import import_
+from scorewire.cli.mirroring import mirror, retry
+from scorewire.cli.output import Failure, log_to_stderr
+from scorewire.cli.plugins import plugins, sync_configs
+from scorewire.cli.status import status
+from scorewire.errors import ScorewireError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            with log_to_stderr():
+                return super().invoke(ctx)
+        except ScorewireError as error:
+            raise Failure(str(error)) from error
+        except KeyboardInterrupt:
+            raise Failure("stopped before the end; it is safe to run the command again") from None
+        except BrokenPipeError:
+            raise  # click ends quietly for this one
+        except OSError as error:
+            raise Failure(str(error)) from error
+        finally:
+            signal.signal(signal.SIGTERM, usual_handler)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[plugins, import_, mirror, status, retry, sync_configs, export, copy],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="scorewire")
+def main() -> None:
+    """Import ratings, mirror them to a backend, and see what is stuck.
+
+    Options go after the command's name. Exit status: 0 for success, 1 for a failure or anything
+    set aside or refused, 2 for bad usage.
+    """

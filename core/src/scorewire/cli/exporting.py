@@ -1,0 +1,37 @@
+"""`scorewire export`."""
+
+import sys
+
+import click
+
+from scorewire.cli.options import workspace_options
+from scorewire.cli.output import harmless, progress_bar
+from scorewire.plugins.selection import open_workspace
+from scorewire.tables.exporting import CSV_HEADER, as_csv, as_json_lines
+from scorewire.workspace.outdated import standing_scores
+
+
+@click.command()
+@click.option(
+    "--format", "form", type=click.Choice(["csv", "jsonl"]), default="csv", show_default=True
+)
+@click.option("--json", "as_json", is_flag=True, help="The same as --format jsonl.")
+@workspace_options
+def export(form: str, as_json: bool, url: str, workspace_id: str) -> None:
+    """Write the standing scores to standard output."""
+    render = as_json_lines if as_json or form == "jsonl" else as_csv
+    with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
+        with workspace.database.transaction() as transaction:
+            head = transaction.head()
+        if render is as_csv:
+            _write(CSV_HEADER)
+        with progress_bar("Exporting", "events", head, wanted=not sys.stdout.isatty()) as advance:
+            for reached, scores in standing_scores(workspace.database, head):
+                _write(render(scores))
+                advance(reached)
+
+
+def _write(text: str) -> None:
+    if sys.stdout.isatty():
+        text = "\n".join(map(harmless, text.replace("\r\n", "\n").split("\n")))
+    click.echo(text.encode(), nl=False)  # as bytes: UTF-8 whatever the locale

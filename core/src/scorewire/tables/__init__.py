@@ -1,0 +1,1 @@
+"""Files of ratings, in and out."""

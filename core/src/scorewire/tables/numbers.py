@@ -1,0 +1,47 @@
+"""Numbers as people and spreadsheets write them."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+from scorewire.errors import InvalidValue
+
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_PLAIN = str.maketrans("\u2212\u00a0\u202f\u2009\u2019'", "-     ")
+_FORMS = {
+    mark: re.compile(
+        rf"[+-]?(\d+|[1-9]\d{{0,2}}([ {group}]\d{{3}})+)?([{mark}]\d*)?([eE][+-]?\d{{1,3}})?",
+        re.ASCII,
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+@dataclass(frozen=True)
+class NumberFormat:
+    """`mark` is the decimal mark: certain if the user named it, else what the delimiter hints."""
+
+    mark: str
+    certain: bool
+
+    def read(self, text: str, *, whole: bool = False) -> Decimal:
+        if text.isascii() and text.isdigit() and len(text) < 100:
+            return Decimal(text)
+        plain = text.translate(_PLAIN)
+        if not self.certain:
+            self._refuse_ambiguous(plain, whole)
+        for mark in self.mark if self.certain else (self.mark, *_FORMS):
+            if _FORMS[mark].fullmatch(plain) and re.match(r"[+-]?[.,]?\d", plain):
+                digits = re.sub(rf"[^\deE+\-{mark}]", "", plain).replace(mark, ".")
+                if math.isfinite(number := Decimal(digits)):
+                    return number
+        raise InvalidValue("is not a number; write one, or leave the cell empty")
+
+    def _refuse_ambiguous(self, plain: str, whole: bool) -> None:
+        match = _AMBIGUOUS.fullmatch(plain)
+        if match and (match[1] != self.mark or (whole and match[1] == ",")):
+            raise InvalidValue(
+                "may have a decimal mark or a thousands separator; "
+                "name the decimal mark with --decimal point or --decimal comma"
+            )

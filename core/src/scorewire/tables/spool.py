@@ -1,0 +1,73 @@
+"""Checked rows, waiting in a temporary file so that memory stays flat."""
+
+import pickle
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from scorewire.errors import StorageError
+from scorewire.tables.rows import GoodRow
+from scorewire.workspace.database import PAGE_SIZE
+from scorewire.workspace.pieces import Draft
+
+_BATCH_LENGTH = 1000
+
+
+class Spool:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        connection.execute("PRAGMA journal_mode = OFF")
+        connection.execute("CREATE TABLE rows (line INTEGER PRIMARY KEY, piece, anonymous, draft)")
+
+    def add(self, line: int, row: GoodRow) -> None:
+        self._connection.execute(
+            "INSERT INTO rows VALUES (?, ?, ?, ?)",
+            (line, row.draft.piece.row_key, row.anonymous, pickle.dumps(row.draft)),
+        )
+
+    def find_repeats(self) -> int:
+        """Call this after the last `add`. Returns how many rows a later row supersedes."""
+        self._connection.executescript(
+            "CREATE TABLE repeats (piece PRIMARY KEY, first, last, rows, collide);"
+            "INSERT INTO repeats SELECT piece, min(line), max(line), count(*), max(anonymous)"
+            " FROM rows GROUP BY piece HAVING count(*) > 1"
+        )
+        query = "SELECT total(rows - 1) FROM repeats WHERE NOT collide"
+        return int(self._connection.execute(query).fetchone()[0])
+
+    def collisions(self) -> Iterator[tuple[int, int]]:
+        """The line of each row that cannot be told from another, and that other's line."""
+        return self._connection.execute(
+            "SELECT line, CASE line WHEN first THEN last ELSE first END"
+            " FROM rows CROSS JOIN repeats USING (piece) WHERE collide ORDER BY line"
+        )
+
+    def standing(self) -> Iterator[list[Draft]]:
+        """The last row of each piece, in the file's order and in batches."""
+        batch: list[Draft] = []
+        size = 0
+        for (pickled,) in self._connection.execute(
+            "SELECT draft FROM rows LEFT JOIN repeats USING (piece)"
+            " WHERE last IS NULL OR (line = last AND NOT collide) ORDER BY line"
+        ):
+            batch.append(pickle.loads(pickled))
+            size += len(pickled)
+            if len(batch) == _BATCH_LENGTH or size > PAGE_SIZE:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+
+@contextmanager
+def temporary_spool() -> Iterator[Spool]:
+    connection = sqlite3.connect("")  # a private file, which is gone even after a kill
+    try:
+        yield Spool(connection)
+    except sqlite3.Error as error:
+        raise StorageError(
+            f"cannot keep the checked rows in a temporary file: {error}; "
+            "free some space, or point TMPDIR at a larger disk"
+        ) from error
+    finally:
+        connection.close()
