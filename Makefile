@@ -1,7 +1,7 @@
 # Every target installs what it needs. Python 3.11 or later, pip and make are enough to start.
 PYTHON ?= python3
 # evalr, artifactr and reflexr need Python 3.12 or later.
-NEWER_PYTHON ?= >=3.12
+NEWER_PYTHON ?= $(shell scripts/newer-python)
 VENV ?= .venv
 RESOLUTION ?= highest
 SINK ?= memory

@@ -101,7 +101,14 @@ def score_from_checked(fields: dict[str, Any]) -> Score:
     The scores of one judgement share most fields, which are then checked once and not per score.
     """
     score = Score.__new__(Score)
-    score.__setstate__({"__dict__": fields, "__pydantic_fields_set__": _ALL_FIELDS})
+    score.__setstate__(
+        {
+            "__dict__": fields,
+            "__pydantic_fields_set__": _ALL_FIELDS,
+            "__pydantic_extra__": None,
+            "__pydantic_private__": None,
+        }
+    )
     return score
 
 

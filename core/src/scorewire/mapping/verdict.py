@@ -38,6 +38,8 @@ class Verdict(FrozenModel, Generic[Judgement]):
     @model_validator(mode="after")
     def _check(self) -> Self:
         model = type(self.value)
+        if model is BaseModel:  # what Pydantic makes of a dict when it does not know the type
+            raise InvalidValue("value must be a Pydantic model, or use Verdict[YourType](...)")
         if unknown := [name for name in self.confidence if name not in model.model_fields]:
             raise InvalidValue(
                 f"confidence names {', '.join(unknown)}, "

@@ -1,0 +1,83 @@
+import os
+import re
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from scorewire import get_sink, open_workspace
+from tests.support.langfuse import LangfuseStandIn
+from tests.support.otlp import OtlpReceiver
+from tests.support.postgres import Postgres
+from tests.support.processes import Processes
+
+# No test may reach a backend that the developer's shell happens to name.
+for variable in list(os.environ):
+    if re.fullmatch(r"(LANGFUSE|OTEL|PHOENIX|SCOREWIRE)_.*|PG.*|(?i:.*_proxy)", variable):
+        del os.environ[variable]
+os.environ["DO_NOT_TRACK"] = "1"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.get_closest_marker("service"):
+        report.outcome, report.longrepr = "failed", "a service test must run, never skip"
+    return report
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.service)])
+def new_database(request, tmp_path):
+    """Makes the URL of a database that holds nothing yet."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database
+    return lambda: str(tmp_path / f"{os.urandom(4).hex()}.db")
+
+
+@pytest.fixture
+def database(new_database):
+    return new_database()
+
+
+@pytest.fixture
+def workspace(database):
+    with open_workspace(database) as opened:
+        yield opened
+
+
+@pytest.fixture
+def langfuse():
+    with LangfuseStandIn() as server:
+        yield server
+
+
+@pytest.fixture
+async def langfuse_sink(langfuse):
+    async with get_sink("langfuse", **langfuse.options, delete_delay=0) as sink:
+        yield sink
+
+
+@pytest.fixture
+def otlp():
+    with OtlpReceiver() as server:
+        yield server
+
+
+@pytest.fixture
+def processes():
+    with Processes() as started:
+        yield started

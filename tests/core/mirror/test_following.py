@@ -1,0 +1,190 @@
+import asyncio
+import logging
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from scorewire import (
+    Counts,
+    FeedbackMirror,
+    SinkUnavailable,
+    StorageError,
+    Timings,
+    get_sink,
+    open_workspace,
+)
+from tests.support.samples import (
+    QUICK,
+    SPAN,
+    TRACE,
+    Review,
+    ScriptedSink,
+    a_score,
+    give_reviews,
+    many_scores,
+    quick_mirror,
+    raising,
+)
+from tests.support.waiting import caught_up, eventually, following
+
+
+async def test_a_drain_sends_once_and_a_new_cursor_sends_again(workspace):
+    ids, sink = await give_reviews(workspace, 5), ScriptedSink()
+    assert await quick_mirror(workspace, sink).drain() == Counts(delivered=5)
+    assert await quick_mirror(workspace, sink).drain() == Counts()
+    assert await quick_mirror(workspace, sink, "other").drain() == Counts(delivered=5)
+    assert [score.id for score in sink.sent] == ids * 2
+    assert (len(sink.batches), await workspace.cursor("test")) == (2, 5)
+
+
+async def test_a_persons_score_names_its_source_and_one_target(workspace):
+    about = {"trace_id": TRACE, "span_id": SPAN, "session_id": "s", "source": {"page": "chat"}}
+    envelope = await workspace.give(Review(rating=4), actor="alice", **about)
+    source = {
+        "page": "chat",
+        "workspace_id": "default",
+        "feedback_type": "review",
+        "actor": "alice",
+    }
+    expected = a_score(
+        envelope.event.scores[0].id, span_id=SPAN, timestamp=envelope.ts, source=source
+    )
+    assert await quick_mirror(workspace, ScriptedSink()).scores(envelope) == [expected]
+
+
+async def test_mirror_records_one_envelope_without_cursor_or_retry(workspace):
+    sink = ScriptedSink()
+    mirror = quick_mirror(workspace, sink)
+    envelope = await workspace.give(Review(rating=4), actor="alice", session_id="s")
+    assert await mirror.mirror(envelope) == sink.sent == await mirror.scores(envelope)
+    assert await mirror.mirror(await workspace.append("other", {})) == []
+    assert await workspace.cursor("test") == 0
+    sink.before_record = raising(KeyError("boom"))
+    with pytest.raises(KeyError):
+        await mirror.mirror(envelope)
+
+
+async def test_without_a_cursor_every_run_starts_at_the_beginning(workspace):
+    await give_reviews(workspace, 3)
+    mirror = quick_mirror(workspace, ScriptedSink(), cursor=None)
+    assert [(await mirror.drain()).delivered for _ in range(2)] == [3, 3]
+    assert (await mirror.drain(after_seq=2)).delivered == 1
+
+
+async def test_rewinding_resends_without_lowering_the_position(workspace):
+    await give_reviews(workspace, 4)
+    positions = []
+
+    async def note_position(_):
+        positions.append(await workspace.cursor("test"))
+
+    mirror = quick_mirror(workspace, ScriptedSink(note_position))
+    await mirror.drain()
+    assert (await mirror.drain(after_seq=1)).delivered == 3
+    assert (await mirror.drain()).delivered == 0
+    assert positions == [0, 4]
+
+
+async def test_starting_ahead_skips_but_never_what_is_yet_to_be_given(workspace):
+    ids, sink = await give_reviews(workspace, 3), ScriptedSink()
+    await quick_mirror(workspace, sink).drain(after_seq=2)
+    await quick_mirror(workspace, sink).drain(after_seq=1000)
+    ids += await give_reviews(workspace, 1, start=3)
+    await quick_mirror(workspace, sink).drain()
+    assert list(sink.held) == ids[2:]
+
+
+async def test_the_cursor_is_saved_after_at_most_500_envelopes_without_scores(workspace):
+    await asyncio.gather(*(workspace.append("tick", n) for n in range(600)))
+    reached = []
+    mirror = FeedbackMirror(
+        workspace, ScriptedSink(), cursor="test", on_batch=lambda _, seq: reached.append(seq)
+    )
+    await mirror.drain()
+    assert reached == [500, 600]
+
+
+async def test_the_cursor_waits_for_flush(workspace):
+    await give_reviews(workspace, 1)
+    sink = ScriptedSink()
+
+    async def flush():
+        raise OSError("the queue is stuck")
+
+    sink.flush = flush
+    with pytest.raises(SinkUnavailable, match="the queue is stuck"):
+        await quick_mirror(workspace, sink).drain(timeout=1)
+    assert await workspace.cursor("test") == 0
+
+
+async def test_a_sink_that_fails_every_twenty_scores_still_gets_them_all(workspace):
+    await workspace.record(many_scores(150))
+    too_many = raising(SinkUnavailable("slow down"))
+    sink = ScriptedSink(lambda scores: len(scores) > 20 and too_many(scores))
+    assert (await quick_mirror(workspace, sink).drain()).delivered == 150
+
+
+async def test_a_sink_that_hangs_is_timed_out(workspace):
+    await give_reviews(workspace, 1)
+    hangs = [asyncio.Event().wait]
+    sink = ScriptedSink(lambda _: hangs and hangs.pop()())
+    mirror = quick_mirror(workspace, sink, timings=replace(QUICK, call_timeout=0.1))
+    assert (await mirror.drain()).delivered == 1
+
+
+async def test_a_drain_ends_at_the_head_that_it_found(workspace):
+    await give_reviews(workspace, 1)
+    sink = ScriptedSink(lambda _: give_reviews(workspace, 1, start=len(sink.batches) + 1))
+    assert (await quick_mirror(workspace, sink).drain()).delivered == 1
+
+
+async def test_a_write_in_this_process_wakes_the_mirror_without_polling(workspace, database):
+    sink = ScriptedSink()
+    await give_reviews(workspace, 1)
+    async with following(quick_mirror(workspace, sink, timings=Timings(poll=3600))):
+        await caught_up(workspace)
+        with open_workspace(database) as other:
+            await asyncio.to_thread(other.give_sync, Review(rating=1), actor="bob", session_id="s")
+        await eventually(lambda: len(sink.held) == 2)
+
+
+async def test_after_a_clean_stop_another_sender_takes_over_at_once(workspace):
+    first, second, hour = ScriptedSink(), ScriptedSink(), replace(QUICK, lease=3600)
+    await give_reviews(workspace, 1)
+    async with following(quick_mirror(workspace, first, timings=hour)):
+        await caught_up(workspace)
+    await give_reviews(workspace, 1, start=1)
+    assert (await quick_mirror(workspace, second, timings=hour).drain()).delivered == 1
+
+
+async def test_beside_a_running_sender_drain_waits_for_its_result(workspace):
+    sender, bystander = ScriptedSink(), ScriptedSink()
+    await give_reviews(workspace, 2)
+    async with following(quick_mirror(workspace, sender)):
+        await caught_up(workspace)
+        assert await quick_mirror(workspace, bystander).drain(after_seq=0) == Counts(delivered=2)
+    assert (len(sender.sent), bystander.sent) == (4, [])
+
+
+async def test_follow_ends_when_its_workspace_is_closed(workspace):
+    await give_reviews(workspace, 1)
+    task = asyncio.create_task(quick_mirror(workspace, get_sink("memory")).follow())
+    await caught_up(workspace)
+    await workspace.aclose()
+    with pytest.raises(StorageError, match="closed"):
+        await task
+
+
+async def test_a_failing_on_batch_stops_nothing(workspace, caplog):
+    await workspace.record(many_scores(300))
+    mirror = FeedbackMirror(workspace, ScriptedSink(), cursor="test", on_batch=lambda *_: 1 / 0)
+    assert (await mirror.drain()).delivered == 300
+    assert [record.levelno for record in caplog.records] == [logging.ERROR]
+
+
+def test_a_mirror_needs_a_sink_and_a_usable_cursor(workspace):
+    with pytest.raises(TypeError, match="no record"):
+        FeedbackMirror(workspace, SimpleNamespace(), cursor="c")
+    with pytest.raises(ValueError, match="cursor must not be empty"):
+        FeedbackMirror(workspace, ScriptedSink(), cursor="")

@@ -1,0 +1,144 @@
+"""Crashes, pauses and many workers."""
+
+import json
+import random
+import signal
+import subprocess
+import threading
+import time
+from collections import Counter
+
+import pytest
+
+from scorewire import open_workspace
+from tests.support.processes import run_python
+from tests.support.samples import Review, give_reviews, many_scores, quick_mirror
+from tests.support.waiting import caught_up, eventually, following, wait_until
+
+
+async def test_twenty_kills_in_one_backlog_lose_nothing(
+    workspace, database, langfuse, langfuse_sink, processes
+):
+    chance, given = random.Random(1), many_scores(6000)
+    for start in range(0, len(given), 50):
+        await workspace.record(given[start : start + 50])
+    # One request at a time gets through, so that the backlog outlasts the kills.
+    turn = threading.Semaphore(0)
+    langfuse.fault = lambda request: turn.acquire(timeout=0.5) and None
+    for _ in range(20):
+        before = len(langfuse.requests)
+        mirror = processes.worker("mirror", url=database, langfuse=langfuse.options, lease=0.2)
+        wait_until(lambda before=before: len(langfuse.requests) > before)
+        turn.release()
+        time.sleep(chance.uniform(0, 0.03))
+        mirror.kill()
+        mirror.wait()
+    langfuse.fault = None
+    assert 0 < await workspace.cursor("test") < await workspace.head_seq()
+    await quick_mirror(workspace, langfuse_sink).drain()
+    assert langfuse.values == {score.id: score.value for score in given}
+
+
+async def test_what_a_killed_writer_had_given_arrives(database, langfuse, langfuse_sink, processes):
+    chance, returned = random.Random(2), set()
+    for round_number in range(5):
+        writer = processes.worker("endless_writer", url=database, actor=f"writer {round_number}")
+        returned.add(writer.stdout.readline().strip())
+        time.sleep(chance.uniform(0, 0.05))
+        writer.kill()
+        returned.update(writer.stdout.read().split())
+    with open_workspace(database) as workspace:
+        await quick_mirror(workspace, langfuse_sink).drain()
+        assert len(await workspace.read()) == await workspace.head_seq() == len(langfuse.values)
+    assert returned <= set(langfuse.values)
+
+
+async def test_four_workers_share_a_new_database_and_take_over(database, langfuse, processes):
+    workers = {
+        f"worker-{number}": processes.worker(
+            "mirror",
+            subprocess.PIPE,
+            url=database,
+            langfuse=langfuse.options,
+            name=f"worker-{number}",
+            lease=5,
+            reviews=[200, 200 * number],
+        )
+        for number in range(4)
+    }
+    assert [worker.stdout.readline() for worker in workers.values()] == ["ready\n"] * 4
+    with open_workspace(database) as workspace:
+        await caught_up(workspace)
+        assert await workspace.head_seq() == len(langfuse.accepted) == len(langfuse.values) == 800
+        [sender] = Counter(body["environment"] for body in langfuse.accepted)
+        workers[sender].kill()
+        await give_reviews(workspace, 1, start=800)
+        await caught_up(workspace)
+    assert langfuse.accepted[800]["environment"] != sender
+    for worker in workers.values():
+        worker.kill()
+        assert worker.stderr.read() == ""
+
+
+async def test_a_sender_that_wakes_after_its_lease_has_the_current_state_sent_again(
+    workspace, database, langfuse, langfuse_sink, processes
+):
+    arrived, may_land = threading.Event(), threading.Event()
+
+    def hold_the_first_request(_):
+        if not arrived.is_set():
+            arrived.set()
+            may_land.wait()
+
+    langfuse.fault = hold_the_first_request
+    await give_reviews(workspace, 2)
+    # Its first heartbeat is 0.6 s away, so it is paused outside any transaction.
+    stale = processes.worker("mirror", url=database, langfuse=langfuse.options, lease=3)
+    arrived.wait()
+    stale.send_signal(signal.SIGSTOP)
+    edit = await workspace.give(Review(rating=5), actor="alice", session_id="session-0")
+    await workspace.withdraw(Review, actor="alice", session_id="session-1")
+    current = {edit.event.scores[0].id: 5}
+    async with following(quick_mirror(workspace, langfuse_sink)):
+        await eventually(lambda: any(request.method == "DELETE" for request in langfuse.requests))
+        await eventually(lambda: langfuse.values == current)
+        may_land.set()
+        await eventually(lambda: len(langfuse.values) == 2)
+        stale.send_signal(signal.SIGCONT)
+        await eventually(lambda: langfuse.values == current and langfuse.accepted[-1]["value"] == 5)
+
+
+EVERYWHERE = """
+import asyncio, json, os, sys, threading, warnings
+import uvloop
+from scorewire import get_sink, open_workspace
+from tests.support.samples import *
+
+warnings.simplefilter("ignore", DeprecationWarning)  # forking beside threads is the point
+sink, workspace = get_sink(sys.argv[1], **json.loads(sys.argv[2])), open_workspace(sys.argv[3])
+
+async def use(name):
+    await sink.record([a_score(name)])
+    await workspace.give(Review(rating=1), actor=name, session_id="s")
+    await quick_mirror(workspace, sink).drain()
+
+for number in range(3):
+    asyncio.run(use(f"run {number}"))
+threads = [threading.Thread(target=asyncio.run, args=[use(f"thread {n}")]) for n in range(2)]
+[thread.start() for thread in threads]
+[thread.join() for thread in threads]
+uvloop.run(use("uvloop"))
+if (child := os.fork()) == 0:
+    asyncio.run(use("child"))
+    sys.exit()
+assert os.waitpid(child, 0)[1] == 0
+asyncio.run(use("parent again"))
+"""
+
+
+@pytest.mark.parametrize("name", ["langfuse", "otel"])
+async def test_one_sink_serves_many_loops_threads_and_a_fork(database, langfuse, otlp, name):
+    server = {"langfuse": langfuse, "otel": otlp}[name]
+    options = langfuse.options if name == "langfuse" else {"endpoint": otlp.endpoint}
+    run_python(EVERYWHERE, name, json.dumps(options), database)
+    assert len(await server.recorded()) == 2 * 8

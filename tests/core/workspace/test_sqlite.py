@@ -1,0 +1,163 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from scorewire import FeedbackMirror, StorageError, open_workspace
+from tests.support.processes import run_python
+from tests.support.samples import Review, ScriptedSink, give_reviews, quick_mirror
+from tests.support.waiting import caught_up, eventually, following
+
+
+def run_sql(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+async def test_a_path_and_its_urls_are_one_workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / "a b%20.db"
+    for number, url in enumerate([path, path.name, f"sqlite:///{path.name}", f"sqlite:///{path}"]):
+        with open_workspace(url) as workspace:
+            assert await workspace.head_seq() == number
+            await give_reviews(workspace, 1, start=number)
+
+
+async def test_each_memory_workspace_is_new():
+    await give_reviews(open_workspace(":memory:"), 1)
+    assert await open_workspace(":memory:").head_seq() == 0
+
+
+@pytest.mark.parametrize("url", ["", "sqlite://a.db", "sqlite:///", "sqlite:///a.db?mode=ro"])
+def test_an_unclear_url_is_refused(url):
+    with pytest.raises(ValueError, match="URL"):
+        open_workspace(url)
+
+
+def newer_format(path):
+    open_workspace(path).close()
+    run_sql(path, "PRAGMA user_version = 2")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda path: path.write_text("rating,actor\n" * 99), "not a Scorewire workspace"),
+        (lambda path: path.write_text("\n"), "not a Scorewire workspace"),
+        (lambda path: run_sql(path, "CREATE TABLE events (a)"), "not a Scorewire workspace"),
+        (newer_format, "format version 2, newer than this release's 1; upgrade"),
+    ],
+)
+def test_a_file_that_is_not_ours_or_too_new_is_refused_untouched(tmp_path, make, message):
+    make(path := tmp_path / "file.db")
+    before = path.read_bytes()
+    with pytest.raises(StorageError, match=message):
+        open_workspace(path)
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+def test_a_missing_folder_or_file_is_explained(tmp_path):
+    with pytest.raises(StorageError, match="folder exists"):
+        open_workspace(tmp_path / "nowhere" / "a.db")
+    with pytest.raises(StorageError, match="no workspace at"):
+        open_workspace(tmp_path / "a.db", create=False)
+    assert not list(tmp_path.iterdir())
+
+
+async def test_while_locked_give_raises_and_follow_survives(tmp_path, caplog):
+    path, sink = tmp_path / "a.db", ScriptedSink()
+    with open_workspace(f"sqlite:///{path}?timeout=0.05") as workspace:
+        await give_reviews(workspace, 2)
+        with closing(sqlite3.connect(path)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            async with following(quick_mirror(workspace, sink)):
+                with pytest.raises(StorageError, match="locked; another program holds it"):
+                    await give_reviews(workspace, 1, start=2)
+                await eventually(lambda: "locked" in caplog.text)
+                other.rollback()
+                await give_reviews(workspace, 1, start=3)
+                await caught_up(workspace)
+    assert len(sink.held) == 3
+
+
+FULL_DISK = """
+import asyncio, logging, resource, signal, sys
+from scorewire import StorageError, open_workspace
+from tests.support.samples import *
+from tests.support.waiting import *
+
+async def main():
+    warnings = []
+    logging.getLogger("scorewire.mirror").addFilter(warnings.append)
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    workspace, sink, given = open_workspace(sys.argv[1]), ScriptedSink(), []
+    async with following(quick_mirror(workspace, sink)):
+        usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, usual[1]))
+        try:
+            while True:
+                given += await give_reviews(workspace, 1, start=len(given))
+        except StorageError as error:
+            print(error)
+        await eventually(lambda: warnings)
+        assert await workspace.head_seq() == len(given)
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        given += await give_reviews(workspace, 1, start=len(given))
+        await caught_up(workspace)
+    assert sorted(sink.held) == sorted(given)
+
+asyncio.run(main())
+"""
+
+
+def test_while_the_disk_is_full_give_raises_and_follow_survives(tmp_path):
+    assert "free space" in run_python(FULL_DISK, tmp_path / "a.db")
+
+
+async def test_an_unreadable_event_is_set_aside_and_sent_once_repaired(tmp_path):
+    path, sink = tmp_path / "a.db", ScriptedSink()
+    with open_workspace(path) as workspace:
+        await give_reviews(workspace, 3)
+        run_sql(path, "UPDATE events SET text = 'x' || text WHERE seq = 2")
+        mirror = quick_mirror(workspace, sink)
+        assert (await mirror.drain()).delivered == 2
+        assert (await mirror.retry()).set_aside == 1
+        [entry] = await mirror.set_aside()
+        assert (entry.seq, entry.attempts) == (2, 2)
+        assert "event 2 cannot be read" in entry.reason
+        run_sql(path, "UPDATE events SET text = substr(text, 2) WHERE seq = 2")
+        assert (await mirror.retry()).set_aside == 0
+    assert len(sink.held) == 3
+
+
+async def test_feedback_text_is_stored_only_in_its_event(tmp_path):
+    with open_workspace(tmp_path / "a.db") as workspace:
+        await workspace.give(Review(rating=1, reason="private"), actor="alice", session_id="s")
+        await workspace.withdraw(Review, actor="alice", session_id="s")
+        sink = ScriptedSink()
+        sink.delete_delay = 60
+        await quick_mirror(workspace, sink).drain()
+    with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+        assert len([line for line in connection.iterdump() if "private" in line]) == 1
+
+
+async def test_a_workspace_of_format_1_opens_whole(tmp_path):
+    run_sql(tmp_path / "a.db", Path(__file__).with_name("format_1.sql").read_text())
+    sink = ScriptedSink()
+    with open_workspace(tmp_path / "a.db") as workspace:
+        kinds = [envelope.event.type for envelope in await workspace.read()]
+        assert kinds == [
+            *["feedback_given"] * 3,
+            "feedback_withdrawn",
+            "scores_recorded",
+            "app_event",
+        ]
+        mirror = FeedbackMirror(workspace, sink, cursor="old")
+        assert [entry.score_id for entry in await mirror.set_aside()] == ["s1"]
+        edit = await workspace.give(Review(rating=5), actor="alice", session_id="s")
+        assert edit.event.scores[0].revision == 2
+        await mirror.retry()
+        await mirror.drain()
+    assert {score.id: score.value for score in sink.sent} == {"s1": 4, edit.event.scores[0].id: 5}
+    assert len(sink.deletes) == 2

@@ -1,0 +1,167 @@
+import subprocess
+import sys
+import sysconfig
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from scorewire import InvalidOption, ScoresRejected, SinkUnavailable, get_sink
+from scorewire.testing import check_score_sink
+from tests.support.otlp import attributes_of, partial_success
+from tests.support.processes import environment
+from tests.support.samples import SPAN, TRACE, a_score, many_scores
+from tests.support.server import Reply, free_port, proxy_limit
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+async def sink(otlp):
+    async with get_sink("otel", endpoint=otlp.endpoint) as opened:
+        yield opened
+
+
+async def test_it_keeps_the_contract(sink, otlp):
+    await check_score_sink(sink, otlp.recorded)
+    assert sink.durable
+
+
+async def test_an_event_is_on_the_judged_span_at_the_scores_time(sink, otlp):
+    judge = {"evaluator": "judge", "version": "1", "confidence": 0.5, "source": {"a": "b"}}
+    moment = datetime(2026, 1, 1, 0, 0, 0, 123_457, UTC)
+    await sink.record(
+        [a_score(span_id=SPAN, session_id="s", timestamp=moment, revision=3, **judge)]
+    )
+    [record] = otlp.records
+    assert (record.event_name, record.time_unix_nano) == (
+        "gen_ai.evaluation.result",
+        1767225600123457000,
+    )
+    assert (record.trace_id.hex(), record.span_id.hex()) == (TRACE, SPAN)
+    assert attributes_of(record) == {
+        "gen_ai.evaluation.name": "review.rating",
+        "gen_ai.evaluation.score.value": 4.0,
+        "session.id": "s",
+        "scorewire.score.id": "s1",
+        "scorewire.score.revision": 3,
+        "scorewire.evaluator.name": "judge",
+        "scorewire.evaluator.version": "1",
+        "scorewire.confidence": 0.5,
+        "scorewire.source.a": "b",
+    }
+
+
+async def test_each_event_carries_its_own_value_and_no_others_text(sink, otlp):
+    typed = [("NUMERIC", 2), ("BOOLEAN", False), ("CATEGORICAL", "warm"), ("TEXT", "private")]
+    await sink.record([a_score(kind, data_type=kind, value=value) for kind, value in typed])
+    parts = ("score.value", "score.label", "explanation")
+    assert [
+        tuple(attributes_of(record).get(f"gen_ai.evaluation.{part}") for part in parts)
+        for record in otlp.records
+    ] == [(2, None, None), (0, "false", None), (None, "warm", None), (None, None, "private")]
+
+
+async def test_a_trace_id_that_is_not_hex_becomes_an_attribute(sink, otlp):
+    await sink.record([a_score(trace_id="My Trace")])
+    assert otlp.records[0].trace_id == b""
+    assert attributes_of(otlp.records[0])["scorewire.trace_id"] == "My Trace"
+
+
+async def test_a_deletion_names_the_score_and_not_its_text(sink, otlp):
+    await sink.delete(a_score(value="private", data_type="TEXT"))
+    [record] = otlp.records
+    assert record.event_name == "scorewire.score.deleted"
+    assert attributes_of(record) == {
+        "scorewire.score.id": "s1",
+        "gen_ai.evaluation.name": "review.rating",
+    }
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        partial_success(1, "no"),
+        Reply(200, {"partialSuccess": {"rejectedLogRecords": "1"}}),
+        Reply(400),
+    ],
+)
+async def test_a_refusal_rejects_its_own_request_only(sink, otlp, reply):
+    otlp.fault = lambda _: len(otlp.requests) == 2 and reply
+    with pytest.raises(ScoresRejected) as raised:
+        await sink.record(many_scores(520))
+    assert list(raised.value.reasons) == [f"s{number}" for number in range(512, 520)]
+
+
+async def test_a_warning_is_acceptance_and_unknown_json_is_not(sink, otlp):
+    otlp.fault = partial_success(0, "a warning")
+    await sink.record([a_score()])
+    otlp.fault = Reply(200, {"login": "required"})
+    with pytest.raises(SinkUnavailable, match="without confirming"):
+        await sink.record([a_score()])
+
+
+@pytest.mark.parametrize(
+    "fields", [{"source": {"a": "x" * 2000}}, {"timestamp": datetime(1969, 1, 1, tzinfo=UTC)}]
+)
+async def test_a_score_that_cannot_be_sent_is_rejected_alone(sink, otlp, fields):
+    otlp.fault = proxy_limit(1000)
+    with pytest.raises(ScoresRejected) as raised:
+        await sink.record([*many_scores(3), a_score("bad", **fields)])
+    assert list(raised.value.reasons) == ["bad"]
+
+
+async def test_the_standard_variables_apply(otlp, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", otlp.url + "/")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-general=1")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_LOGS_HEADERS", "Authorization=Bearer%20token")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+    monkeypatch.setenv("OTEL_SERVICE_NAME", "chat")
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "team=search")
+    await get_sink("otel").record([a_score()])
+    headers = otlp.requests[0].headers
+    assert (headers["authorization"], headers["content-encoding"]) == ("Bearer token", "gzip")
+    assert "x-general" not in headers
+    assert (otlp.resource["service.name"], otlp.resource["team"]) == ("chat", "search")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", otlp.url + "/custom")
+    with pytest.raises(SinkUnavailable, match="/custom answered 404"):
+        await get_sink("otel").record([a_score()])
+
+
+@pytest.mark.parametrize("variable", ["TIMEOUT", "COMPRESSION", "HEADERS", "CERTIFICATE"])
+def test_an_unusable_variable_fails_at_construction(otlp, monkeypatch, variable):
+    monkeypatch.setenv(f"OTEL_EXPORTER_OTLP_{variable}", "nonsense")
+    with pytest.raises(InvalidOption, match=f"(?i){variable}"):
+        get_sink("otel", endpoint=otlp.endpoint)
+
+
+async def test_a_disabled_sdk_is_never_taken_for_delivery(sink, otlp, monkeypatch):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    with pytest.raises(SinkUnavailable, match="OTEL_SDK_DISABLED"):
+        await sink.record([a_score()])
+    assert otlp.requests == []
+
+
+async def test_an_event_passes_through_a_real_collector(otlp, processes):
+    address = f"127.0.0.1:{free_port()}"
+    processes.start(
+        Path(sysconfig.get_path("platlib"), "rotel/rotel-agent"),
+        *("start", "--otlp-http-endpoint", address),
+        *("--otlp-grpc-endpoint", f"127.0.0.1:{free_port()}"),
+        *("--exporter", "otlp", "--otlp-exporter-protocol", "http"),
+        *("--otlp-exporter-endpoint", otlp.url),
+        env=environment(LD_LIBRARY_PATH=f"{sys.base_prefix}/lib"),
+        stdout=subprocess.DEVNULL,
+    )
+    sink = get_sink("otel", endpoint=f"http://{address}/v1/logs")
+    score = a_score(span_id=SPAN, timestamp=datetime.now(UTC))
+
+    async def accepted():
+        try:
+            await sink.record([score])
+        except SinkUnavailable:  # it is still starting
+            return False
+        return True
+
+    await eventually(accepted)
+    assert await eventually(otlp.recorded) == [score]
+    assert otlp.records[0].event_name == "gen_ai.evaluation.result"

@@ -1,0 +1,199 @@
+"""A strict stand-in for a Langfuse server, checked against `langfuse-cases.json`."""
+
+import json
+import math
+import time
+from base64 import b64encode
+from datetime import UTC, datetime
+from itertools import count
+from urllib.parse import unquote
+from uuid import uuid4
+
+from scorewire import Score
+from tests.support import langfuse_rules as rules
+from tests.support.server import LoopbackServer, Reply
+
+SECRET_KEY = "sk-lf-very-secret"
+
+
+class LangfuseStandIn(LoopbackServer):
+    def __init__(self):
+        super().__init__()
+        self.public_key = f"pk-lf-{uuid4()}"  # the SDK keeps one client per public key
+        self.has_ingestion = self.takes_arrays = True
+        self.ties = "event id"  # or "upload time", on servers with the fix
+        self.write_lag = self.delete_lag = 0
+        self.deletes_left = math.inf
+        self.verdict = lambda body: None  # may return an item's status and message
+        self.configs = []
+        self.accepted = []
+        self._files = {}
+        self._queued = []
+        self._order = count()
+
+    @property
+    def options(self):
+        return {"base_url": self.url, "public_key": self.public_key, "secret_key": SECRET_KEY}
+
+    @property
+    def arguments(self):
+        return [part for name, value in self.options.items() for part in ("-o", f"{name}={value}")]
+
+    @property
+    def rows(self):
+        """What the workers have stored so far: one row per id, name and UTC day."""
+        with self.lock:
+            self._work(time.monotonic())
+            return [self._merge(files) for rows in self._files.values() for files in rows.values()]
+
+    @property
+    def values(self):
+        rows = self.rows
+        by_id = {row["id"]: row["value"] for row in rows}
+        assert len(by_id) == len(rows), "a score id has two rows"
+        return by_id
+
+    def finish_queued_work(self):
+        with self.lock:
+            self._work(math.inf)
+
+    async def recorded(self):
+        return [_as_score(row) for row in self.rows]
+
+    def handle(self, request):
+        token = b64encode(f"{self.public_key}:{SECRET_KEY}".encode()).decode()
+        if request.headers.get("authorization") != f"Basic {token}":
+            return Reply(401, {"message": "Invalid credentials"})
+        path = request.path.removeprefix("/api/public/")
+        if request.method == "DELETE" and path.startswith("scores/") and path.count("/") == 1:
+            return self._delete(unquote(path.removeprefix("scores/")))
+        if (request.method, path) == ("GET", "score-configs"):
+            return self._list_configs(request.query)
+        routes = {"scores": self._post_scores, "score-configs": self._create_config}
+        if self.has_ingestion:
+            routes["ingestion"] = self._ingest
+        if request.method != "POST" or path not in routes:
+            return Reply(404, b"Not found")
+        if len(request.body) > (4.5 if path == "ingestion" else 1) * 2**20:
+            return Reply(413, b"Body exceeded limit")
+        try:
+            assert request.headers.get("content-type") == "application/json"
+            body = json.loads(request.body, parse_constant=int)
+        except (ValueError, AssertionError):
+            return Reply(400, b"Invalid JSON")
+        return routes[path](body)
+
+    def _ingest(self, body):
+        successes, errors = [], []
+        for event in reversed(body["batch"]):  # the reply's order is not the request's
+            problem = rules.check_event(event)
+            if failure := (400, problem) if problem else self.verdict(event["body"]):
+                error = {
+                    "status": failure[0],
+                    "message": "Invalid",
+                    "error": json.dumps(failure[1]),
+                }
+                errors.append({"id": event.get("id", "unknown"), **error})
+                continue
+            successes.append({"id": event["id"], "status": 201})
+            if event["body"].get("id"):
+                self._write(event["id"], rules.zoned_time(event["timestamp"]), event["body"])
+        return Reply(207, {"successes": successes, "errors": errors})
+
+    def _post_scores(self, body):
+        now = datetime.now(UTC)
+        if isinstance(body, dict):
+            if problem := rules.check_direct_score(body):
+                return Reply(400, {"message": "Invalid", "error": [{"message": problem}]})
+            self._write(uuid4().hex, now, body := {"id": uuid4().hex, **body})
+            return Reply(200, {"id": body["id"]})
+        if not self.takes_arrays:
+            return Reply(
+                400, {"message": "Invalid", "error": [{"code": "invalid_type", "path": []}]}
+            )
+        errors = []
+        for item in body:
+            if problem := rules.check_direct_score(item) or (self.verdict(item) or [0, None])[1]:
+                errors.append({"message": problem})
+            else:
+                self._write(uuid4().hex, rules.zoned_time(item.get("timestamp")) or now, item)
+        if not errors:
+            return Reply(202, {"message": "Accepted"})
+        counts = {"accepted": len(body) - len(errors), "rejected": len(errors)}
+        return Reply(207, {**counts, "errors": errors})
+
+    def _delete(self, score_id):
+        if self.deletes_left <= 0:
+            return Reply(429, {"message": "Rate limit exceeded"}, {"Retry-After": 1})
+        self.deletes_left -= 1
+        self._queued.append((time.monotonic() + self.delete_lag, next(self._order), score_id, None))
+        return Reply(202, {"message": "Score deletion queued successfully"})
+
+    def _write(self, event_id, moment, body):
+        moment = moment.astimezone(UTC)
+        moment = moment.replace(microsecond=moment.microsecond // 1000 * 1000)
+        order = next(self._order)
+        file = {"event_id": event_id, "order": order, "timestamp": moment, "body": body}
+        self.accepted.append(body)
+        self._queued.append((time.monotonic() + self.write_lag, order, body["id"], file))
+
+    def _work(self, until):
+        due = sorted(job for job in self._queued if job[0] <= until)
+        self._queued = [job for job in self._queued if job[0] > until]
+        for _, _, score_id, file in due:
+            if file is None:
+                self._files.pop(score_id, None)
+            else:
+                # The real server can make a second row on another day; this one always does.
+                row = file["body"]["name"], file["timestamp"].date()
+                self._files.setdefault(score_id, {}).setdefault(row, []).append(file)
+
+    def _merge(self, files):
+        by_event_id = self.ties == "event id"
+        tied = sorted(
+            files, key=lambda f: f["event_id" if by_event_id else "order"], reverse=by_event_id
+        )
+        row = {}
+        for file in sorted(tied, key=lambda file: file["timestamp"]):
+            body = {**file["body"], "timestamp": file["timestamp"]}
+            first = {key: row[key] for key in ("timestamp", "traceId", "environment") if key in row}
+            metadata = {**row.get("metadata", {}), **(body.get("metadata") or {})}
+            row = {**row, **body, **first, "metadata": metadata}
+        return row
+
+    def _create_config(self, body):
+        if problem := rules.check_config(body):
+            return Reply(400, {"message": "Invalid request data", "error": [{"message": problem}]})
+        return Reply(200, self.add_config(**body))
+
+    def add_config(self, **fields):
+        times = dict.fromkeys(["createdAt", "updatedAt"], datetime.now(UTC).isoformat())
+        config = {"id": uuid4().hex, "projectId": "p", "isArchived": False, **times, **fields}
+        self.configs.append(config)
+        return config
+
+    def _list_configs(self, query):
+        page, limit = int(query.get("page", 1)), int(query.get("limit", 50))
+        if limit > 100:
+            return Reply(400, {"message": "limit must be at most 100"})
+        rows = self.configs[::-1][(page - 1) * limit : page * limit]
+        total = len(self.configs)
+        meta = {"page": page, "limit": limit, "totalItems": total, "totalPages": -(-total // limit)}
+        return Reply(200, {"data": [r for r in rows if not rules.check_config(r)], "meta": meta})
+
+
+def _as_score(row):
+    source = dict(row["metadata"])
+    judge = {key: source.pop(key, None) for key in ("evaluator", "version", "confidence")}
+    return Score(
+        id=row["id"],
+        name=row["name"],
+        value=bool(row["value"]) if row["dataType"] == "BOOLEAN" else row["value"],
+        data_type=row["dataType"],
+        trace_id=row.get("traceId"),
+        span_id=row.get("observationId"),
+        session_id=row.get("sessionId"),
+        timestamp=row["timestamp"],
+        source=source,
+        **judge,
+    )

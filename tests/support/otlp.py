@@ -1,0 +1,83 @@
+"""An OTLP/HTTP logs receiver that decodes real protobuf."""
+
+import gzip
+from datetime import UTC, datetime, timedelta
+
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
+    ExportLogsServiceRequest,
+    ExportLogsServiceResponse,
+)
+
+from scorewire import Score
+from tests.support.server import LoopbackServer, Reply
+
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
+
+
+def attributes_of(message):
+    return {a.key: getattr(a.value, a.value.WhichOneof("value")) for a in message.attributes}
+
+
+def partial_success(rejected, message):
+    response = ExportLogsServiceResponse()
+    response.partial_success.rejected_log_records = rejected
+    response.partial_success.error_message = message
+    return Reply(200, response.SerializeToString(), PROTOBUF)
+
+
+class OtlpReceiver(LoopbackServer):
+    def __init__(self):
+        super().__init__()
+        self.endpoint = f"{self.url}/v1/logs"
+        self.records = []
+        self.resource = {}
+
+    def handle(self, request):
+        if request.path != "/v1/logs":
+            return Reply(404)
+        is_gzip = request.headers.get("content-encoding") == "gzip"
+        body = gzip.decompress(request.body) if is_gzip else request.body
+        for resource_logs in ExportLogsServiceRequest.FromString(body).resource_logs:
+            self.resource = attributes_of(resource_logs.resource)
+            for scope_logs in resource_logs.scope_logs:
+                self.records += scope_logs.log_records
+        return Reply(200, b"", PROTOBUF)
+
+    async def recorded(self):
+        """The standing scores, as a consumer of the event stream would work them out."""
+        standing = {}
+        for record in self.records:
+            attributes = attributes_of(record)
+            if record.event_name == "scorewire.score.deleted":
+                standing.pop(attributes["scorewire.score.id"], None)
+            else:
+                standing[attributes["scorewire.score.id"]] = _as_score(record, attributes)
+        return list(standing.values())
+
+
+def _as_score(record, attributes):
+    number = attributes.get("gen_ai.evaluation.score.value")
+    label = attributes.get("gen_ai.evaluation.score.label")
+    value, data_type = typed_value(number, label, attributes.get("gen_ai.evaluation.explanation"))
+    prefix = "scorewire.source."
+    return Score(
+        id=attributes["scorewire.score.id"],
+        name=attributes["gen_ai.evaluation.name"],
+        value=value,
+        data_type=data_type,
+        trace_id=record.trace_id.hex(),
+        span_id=record.span_id.hex(),
+        session_id=attributes.get("session.id"),
+        timestamp=datetime(1970, 1, 1, tzinfo=UTC) + timedelta(0, 0, record.time_unix_nano // 1000),
+        evaluator=attributes.get("scorewire.evaluator.name"),
+        version=attributes.get("scorewire.evaluator.version"),
+        confidence=attributes.get("scorewire.confidence"),
+        source={k.removeprefix(prefix): v for k, v in attributes.items() if k.startswith(prefix)},
+        revision=attributes["scorewire.score.revision"],
+    )
+
+
+def typed_value(number, label, text):
+    if number is not None:
+        return (number, "NUMERIC") if label is None else (bool(number), "BOOLEAN")
+    return (text, "TEXT") if label is None else (label, "CATEGORICAL")
