@@ -25,7 +25,7 @@ test-oldest:
 
 test-services: $(VENV)/ready .venv-phoenix/ready
 	scripts/install-services
-	PHOENIX_EXECUTABLE=$(CURDIR)/.venv-phoenix/bin/phoenix \
+	TESTED_PHOENIX=$(CURDIR)/.venv-phoenix/bin/phoenix \
 		scripts/loopback-only $(VENV)/bin/python -m pytest -m service
 
 test-neighbours: .venv-neighbours/ready
@@ -42,6 +42,7 @@ lint: $(VENV)/ready
 	$(VENV)/bin/lint-imports --no-cache
 
 bench: .venv-bench/ready .venv-peer/ready
+	scripts/install-services
 	.venv-bench/bin/python -m benchmarks --peer-python .venv-peer/bin/python $(BENCH)
 
 clean:

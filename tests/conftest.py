@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,6 +16,10 @@ for variable in list(os.environ):
     if re.fullmatch(r"(LANGFUSE|OTEL|PHOENIX|SCOREWIRE)_.*|PG.*|(?i:.*_proxy)", variable):
         del os.environ[variable]
 os.environ["DO_NOT_TRACK"] = "1"
+
+# A shell's background job ignores Ctrl-C, and the processes that tests start would inherit that.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

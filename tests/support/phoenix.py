@@ -16,7 +16,7 @@ from tests.support.otlp import typed_value
 from tests.support.server import free_port
 from tests.support.waiting import wait_until
 
-EXECUTABLE = os.environ.get("PHOENIX_EXECUTABLE")
+EXECUTABLE = os.environ.get("TESTED_PHOENIX")
 
 
 @contextmanager

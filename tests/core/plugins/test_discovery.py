@@ -125,7 +125,8 @@ def test_a_distribution_that_is_on_the_path_twice_is_no_clash(site, monkeypatch,
 def test_listing_imports_no_plugin_and_selecting_imports_one():
     shown = run_python(
         "import sys, scorewire\n"
-        "loaded = lambda: print([m for m in sys.modules if m.startswith(('scorewire_', 'langfuse'))])\n"
+        "plugins = ('scorewire_', 'langfuse')\n"
+        "loaded = lambda: print([m for m in sys.modules if m.startswith(plugins)])\n"
         "scorewire.available_plugins(); loaded()\n"
         "scorewire.get_sink('memory'); loaded()"
     )

@@ -190,7 +190,8 @@ def test_without_a_client_the_applications_opentelemetry_is_left_alone(langfuse)
         "from tests.support.samples import a_score\n"
         "options = json.loads(sys.argv[1])\n"
         "asyncio.run(scorewire.get_sink('langfuse', **options).record([a_score()]))\n"
-        "asyncio.run(scorewire.sync_score_configs(scorewire.get_config_store('langfuse', **options)))\n"
+        "store = scorewire.get_config_store('langfuse', **options)\n"
+        "asyncio.run(scorewire.sync_score_configs(store))\n"
         "print(type(trace.get_tracer_provider()).__name__)",
         json.dumps(langfuse.options),
     )

@@ -83,17 +83,24 @@ class BatchSize:
 
     _FIRST = 100
     _LARGEST = 2000
+    _INSTANT_SECONDS = 0.25
     _QUICK_SECONDS = 4
     _SLOW_SECONDS = 15
 
     def __init__(self) -> None:
         self.scores = self._FIRST
+        self._has_shrunk = False
 
     def succeeded(self, scores: int, seconds: float) -> None:
         if seconds > self._SLOW_SECONDS:
             self.shrink()
-        elif scores >= self.scores and (seconds < self._QUICK_SECONDS or scores < self._FIRST):
+        elif scores < self.scores:
+            return  # a batch that was not full says nothing of a larger one
+        elif seconds < self._INSTANT_SECONDS and not self._has_shrunk:
+            self.scores = self._LARGEST
+        elif seconds < self._QUICK_SECONDS or scores < self._FIRST:
             self.scores = min(2 * self.scores, self._LARGEST)
 
     def shrink(self) -> None:
         self.scores = max(self.scores // 2, 1)
+        self._has_shrunk = True

@@ -38,6 +38,8 @@ def read_table(file: TextIO, columns: Columns) -> Table:
     first = next((line.strip() for line in opening if line.strip()), None)
     if first is None:
         raise InvalidFile("the file is empty")
+    if "\0" in first:  # UTF-16 without a BOM decodes as UTF-8, into nonsense
+        raise _wrong_encoding(file)
     if first.startswith("{"):
         return Table(_json_records(chain(opening, lines)))
     if first == "[" or first.startswith(("[{", "[ {")):
@@ -57,10 +59,14 @@ def _lines(file: TextIO) -> Iterator[str]:
                 raise InvalidFile(f"line {number} is too long: a cell may hold 1 MB; shorten it")
             yield line.removeprefix("\ufeff")
     except UnicodeError:
-        raise InvalidFile(
-            f"the file is not {file.encoding} text; name its encoding with --encoding "
-            "(Excel writes cp1252 or utf-16), or save it as CSV UTF-8"
-        ) from None
+        raise _wrong_encoding(file) from None
+
+
+def _wrong_encoding(file: TextIO) -> InvalidFile:
+    return InvalidFile(
+        f"the file is not {file.encoding} text; name its encoding with --encoding "
+        "(Excel writes cp1252 or utf-16), or save it as CSV UTF-8"
+    )
 
 
 def _opening(lines: Iterator[str]) -> list[str]:
@@ -86,8 +92,6 @@ def _find_header(opening: list[str], columns: Columns) -> tuple[int, str]:
     best = max(candidates, key=known_columns)
     if known_columns(best):
         return best
-    if "\0" in opening[0]:
-        raise InvalidFile("the file is not UTF-8 text; name its encoding with --encoding")
     raise InvalidFile(
         f"no header was found in the first {_HEADER_WITHIN_LINES} lines; name the columns after "
         "the type's fields, or map them with --column NAME=HEADER"

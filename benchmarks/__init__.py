@@ -1,0 +1,1 @@
+"""Scorewire beside a peer and a bare floor. `make bench` runs it; see docs/performance.md."""

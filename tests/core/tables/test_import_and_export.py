@@ -1,0 +1,86 @@
+import csv
+import io
+import json
+
+import pytest
+
+from scorewire import open_workspace
+from tests.support.samples import Review, a_score
+
+HEADER = "actor,session_id,rating\n"
+
+
+def test_importing_twice_adds_nothing_and_a_correction_edits(import_file):
+    first = import_file(HEADER + "ann,s1,4\nbob,s1,2\n")
+    assert "0 new, 0 edited, 2 unchanged" in import_file(HEADER + "ann,s1,4\nbob,s1,2\n").out
+    corrected = import_file(HEADER + "ann,s1,4\nbob,s1,3\n")
+    assert "0 new, 1 edited, 1 unchanged" in corrected.out
+    assert corrected.scores == [first.scores[0], first.scores[1] | {"value": 3}]
+
+
+def test_an_import_never_revives_what_was_withdrawn(import_file):
+    import_file(HEADER + "ann,s1,4\nbob,s1,2\n")
+    with open_workspace("scorewire.db") as workspace:
+        workspace.withdraw_sync("survey", actor="bob", session_id="s1")
+    again = import_file(HEADER + "ann,s1,4\nbob,s1,5\n")
+    assert (again.values, "1 piece left withdrawn" in again.out) == ([4], True)
+
+
+def test_the_last_of_several_rows_stands_even_on_a_second_import(import_file):
+    for unchanged in (0, 2):
+        imported = import_file(HEADER + "ann,s1,1\nbob,s1,2\nann,s1,3\nann,s1,4\n", "--json")
+        summary = json.loads(imported.out)
+        assert (summary["pieces"], summary["superseded"], summary["unchanged"]) == (2, 2, unchanged)
+        assert imported.values == [2, 4]
+
+
+def test_rows_that_collide_under_one_actor_are_refused_until_they_have_keys(import_file):
+    file = "session_id,rating,message\ns1,1,m1\ns2,2,m2\ns1,3,m3\n"
+    refused = import_file(file, "--actor", "survey")
+    assert (refused.status, refused.values) == (1, [])
+    assert "line 4: with --actor it would be the same piece of feedback as line 2" in refused.err
+    assert "key column" in refused.err
+    assert import_file(file, "--actor", "survey", "--skip-invalid", workspace="b.db").values == [2]
+    assert import_file(file, "--actor", "survey", "--column", "key=message").values == [1, 2, 3]
+
+
+def test_skip_invalid_stores_the_rest_and_reports_every_skipped_row(import_file):
+    file = HEADER + "ann,s1,4\n" + "bob,s1,many\n" * 150
+    assert import_file(file).err.count("column rating") == 100
+    imported = import_file(file, "--skip-invalid")
+    assert (imported.status, imported.values, imported.err.count("column rating")) == (1, [4], 150)
+    assert "150 invalid rows skipped" in imported.out
+
+
+def test_unused_columns_are_named_once_and_a_mapped_header_wins(import_file):
+    file = "actor,session_id,chat,rating,[red]x\x1b[2J\n" + "ann,no,s1,4,a\nbob,no,s1,4,a\n"
+    imported = import_file(file, "--column", "session_id=Chat")
+    assert imported.err == "Ignored columns: session_id, [red]x\\x1b[2J\n"
+    assert {score["session_id"] for score in imported.scores} == {"s1"}
+
+
+async def test_export_holds_the_standing_scores_of_people_and_evaluators(run):
+    with open_workspace("scorewire.db") as workspace:
+        for actor, review in [("ann", Review(rating=1, reason="old")), ("bob", Review(rating=2))]:
+            await workspace.give(review, actor=actor, session_id="s")
+        await workspace.give(Review(rating=5, resolved=False), actor="ann", session_id="s")
+        await workspace.withdraw(Review, actor="bob", session_id="s")
+        await workspace.record([a_score("a", value=9), a_score("b", value=-1.5, evaluator="judge")])
+        await workspace.record([a_score("a", value=8)])
+    rows = list(csv.DictReader(io.StringIO(run("export").stdout)))
+    assert (
+        " ".join(rows[0])
+        == "id name value data_type trace_id span_id session_id timestamp metadata"
+    )
+    assert [row["value"] for row in rows] == ["5.0", "false", "-1.5", "8.0"]
+    assert json.loads(rows[2]["metadata"]) == {"evaluator": "judge"}
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "\uff1d1"])
+async def test_no_formula_comes_alive_in_an_exported_csv(run, text):
+    with open_workspace("scorewire.db") as workspace:
+        texts = dict.fromkeys(["name", "value", "trace_id", "session_id"], text)
+        await workspace.record([a_score(text, data_type="TEXT", **texts)])
+    [row] = csv.DictReader(io.StringIO(run("export").stdout))
+    assert {row[column] for column in ["id", *texts]} == {"'" + text}
+    assert json.loads(run("export", "--format", "jsonl").stdout)["value"] == text
