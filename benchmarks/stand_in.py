@@ -21,7 +21,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        if self.path == "/v1/logs":
+        if not self.path.endswith(("/ingestion", "/scores")):  # OTLP logs, or the peer's spans
             self.server.seen.update(re.findall(rb"otel-\d{8}", body))
             self.answer(200, {})
             return
@@ -33,9 +33,9 @@ class Handler(BaseHTTPRequestHandler):
             reply = 207, {"successes": successes, "errors": []}
         else:
             scores, reply = body, (202, {"message": "Accepted"})
-        time.sleep(max(0, done_at - time.monotonic()))
         self.server.seen.update(hash(score["id"]) for score in scores)
         self.server.last_arrival = time.time()
+        time.sleep(max(0, done_at - time.monotonic()))
         self.answer(*reply)
 
     def answer(self, status, content):

@@ -52,7 +52,7 @@ async def pause():
 
 
 async def milliseconds_to_backend(give, url):
-    """From calling `give` until the stand-in accepts its scores."""
+    """From calling `give` until the stand-in has its scores."""
     delays = []
     for sample in range(LATENCY_SAMPLES):
         await pause()

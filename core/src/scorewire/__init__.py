@@ -1,5 +1,8 @@
 """Typed feedback and verdicts as scores, kept in a durable log and mirrored to any backend."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from scorewire.errors import (
     ConfigsRefused,
     InvalidOption,
@@ -18,10 +21,6 @@ from scorewire.mapping.score import Score, ScoreDataType
 from scorewire.mapping.text import MAX_TEXT
 from scorewire.mapping.verdict import Verdict, scores
 from scorewire.mapping.verdict_fields import VerdictField, verdict_fields
-from scorewire.mirror.mirror import FeedbackMirror
-from scorewire.mirror.pacing import Timings
-from scorewire.mirror.status import SetAside
-from scorewire.mirror.waiting import Counts
 from scorewire.plugins.discovery import (
     PluginInfo,
     available_plugins,
@@ -37,6 +36,26 @@ from scorewire.ports.threads import run_blocking
 from scorewire.workspace.events import Envelope
 from scorewire.workspace.storage import FORMAT_VERSION, Row, Storage, Transaction
 from scorewire.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from scorewire.mirror.mirror import FeedbackMirror
+    from scorewire.mirror.pacing import Timings
+    from scorewire.mirror.status import SetAside
+    from scorewire.mirror.waiting import Counts
+else:
+    # Loaded on first use, because most processes only give feedback.
+    _MIRROR_MODULES = {
+        "Counts": "waiting",
+        "FeedbackMirror": "mirror",
+        "SetAside": "status",
+        "Timings": "pacing",
+    }
+
+    def __getattr__(name):
+        if name not in _MIRROR_MODULES:
+            raise AttributeError(f"module 'scorewire' has no attribute {name!r}")
+        return getattr(import_module(f"scorewire.mirror.{_MIRROR_MODULES[name]}"), name)
+
 
 __all__ = [
     "FORMAT_VERSION",

@@ -22,7 +22,7 @@ class Feedback(BaseModel):
     that. The name is part of each score's name and id, so keep it when renaming the class.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     feedback_type: ClassVar[str]
 
@@ -40,6 +40,10 @@ class Feedback(BaseModel):
         is_parametrised = cls.__pydantic_generic_metadata__["origin"] is not None
         if not abstract and not is_parametrised:
             _register(cls, snake_case_name(cls) if name is None else checked_name(name, "name"))
+
+
+# Deferring keeps `import scorewire` quick. A subclass is built at once, so its mistakes show early.
+del Feedback.model_config["defer_build"]
 
 
 def _register(feedback_type: type[Feedback], name: str) -> None:

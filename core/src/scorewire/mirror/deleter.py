@@ -12,10 +12,9 @@ from scorewire.mirror.ledger import Entry
 from scorewire.mirror.outcomes import Outcome, call_sink, settle, storable
 from scorewire.mirror.pacing import requested_wait, until_it_works
 from scorewire.mirror.route import Route
-from scorewire.mirror.tasks import finish_even_if_cancelled
+from scorewire.mirror.tasks import finish_even_if_cancelled, wait_for
 from scorewire.ports.protocols import flush
 from scorewire.ports.threads import run_blocking
-from scorewire.workspace.wakeup import wait_for
 
 
 class Deleter:
@@ -47,11 +46,9 @@ class Deleter:
         self._on_commit()
 
     def _seconds_until_due(self) -> float:
-        longest = self._route.timings.heartbeat  # other processes add to the list too
+        longest = self._route.timings.recheck
         with self._lease.reading() as books:
             due = books.next_due("delete")
-        if due is None:
-            return longest
         return min(longest, max(due, books.state.deletes_held_until) - books.now)
 
     async def _delete(self, job: Job) -> None:

@@ -17,10 +17,13 @@ class Lease:
         self._token = uuid4().hex
         self._sought = self._released = False
 
+    def is_free(self) -> bool:
+        with self._ledger.reading() as books:
+            return self._is_free(books)
+
     def acquire(self) -> bool:
-        with self._ledger.reading() as books:  # so that standing by writes nothing
-            if not self._is_free(books):
-                return False
+        if not self.is_free():  # so that standing by writes nothing
+            return False
         self._sought = True
         with self._ledger.writing() as books:
             # A cancelled acquire may still be running in its thread when release comes.

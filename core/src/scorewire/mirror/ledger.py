@@ -1,6 +1,7 @@
 """What is stored for a cursor: its position, its sender's state and its three lists."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -96,8 +97,9 @@ class Books:
     def earliest(self, name: Action, limit: int) -> list[Entry]:
         return [_entry(row) for row in self._transaction.earliest(self._collection(name), limit)]
 
-    def next_due(self, name: Action) -> float | None:
-        return next((entry.due for entry in self.earliest(name, 1)), None)
+    def next_due(self, name: Action) -> float:
+        """Infinity when nothing is pending."""
+        return next((entry.due or 0 for entry in self.earliest(name, 1)), math.inf)
 
     def pages(self, name: ListName) -> Iterator[list[Entry]]:
         for rows in pages_of_rows(self._transaction, self._collection(name)):

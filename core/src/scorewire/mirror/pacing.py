@@ -36,6 +36,11 @@ class Timings:
     def heartbeat(self) -> float:
         return self.lease / 5
 
+    @property
+    def recheck(self) -> float:
+        """Between looks for the rarer news from other processes, such as a retry or a rewind."""
+        return self.poll * 10
+
     def backoff(self, failures: int) -> float:
         longest = min(self.longest_retry, self.first_retry * 2.0 ** min(failures - 1, 60))
         return random.uniform(longest / 2, longest)

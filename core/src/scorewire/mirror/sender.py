@@ -1,6 +1,7 @@
 """Sending scores, from the log and from the pending list, while the lease holds."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,17 +15,20 @@ from scorewire.mirror.ledger import Books, Entry
 from scorewire.mirror.outcomes import Outcome, call_sink, forget_older, set_aside, settle, storable
 from scorewire.mirror.pacing import BatchSize, requested_wait, until_it_works
 from scorewire.mirror.route import Route
-from scorewire.mirror.tasks import finish_even_if_cancelled
+from scorewire.mirror.tasks import finish_even_if_cancelled, poll
 from scorewire.ports.protocols import delete_delay, flush
 from scorewire.ports.threads import run_blocking
-from scorewire.workspace.wakeup import listening, wait_for
+from scorewire.workspace.wakeup import listening
 
 
 class _Survey(NamedTuple):
     after: int
     head: int
-    held: bool
+    end: int
+    """How far this sender is to go for now."""
     pending_due: bool
+    idle_seconds: float
+    """Until there is something to send, unless more is written."""
 
 
 class Sender:
@@ -54,27 +58,29 @@ class Sender:
             if self._next_page:
                 self._next_page.cancel()
 
-    async def _step(self, written: asyncio.Event) -> None:
-        while True:
-            survey = await run_blocking(self._survey)
-            end = survey.head if self._until is None else min(survey.head, self._until)
-            if not survey.held and (survey.pending_due or survey.after < end):
-                break
-            await wait_for(written, self._route.timings.poll)
+    async def _step(self, written: threading.Event) -> None:
+        timings = self._route.timings
+        while (survey := await run_blocking(self._survey)).idle_seconds > 0:
+            seconds = min(survey.idle_seconds, timings.recheck)
+            await poll(partial(self._has_grown, survey.head), timings.poll, seconds, written)
         # One batch of each, so that neither starves the other.
         if survey.pending_due:
             jobs = await run_blocking(self._route.due_jobs, self._lease, "send", self._size.scores)
             await self._commit(await self._send(jobs), None)
-        if survey.after < end:
-            await self._send_from_log(survey.after, end)
+        if survey.after < survey.end:
+            await self._send_from_log(survey.after, survey.end)
 
     def _survey(self) -> _Survey:
         head = self._route.log.head()
+        end = head if self._until is None else min(head, self._until)
         with self._lease.reading() as books:
             after, due = books.resume_after(), books.next_due("send")
         self._route.reporter.lag(head - after)
-        held = books.state.sends_held_until > books.now
-        return _Survey(after, head, held, due is not None and due <= books.now)
+        ready_at = max(books.now if after < end else due, books.state.sends_held_until)
+        return _Survey(after, head, end, due <= books.now, ready_at - books.now)
+
+    def _has_grown(self, head: int) -> bool:
+        return self._route.log.head() > head
 
     async def _send_from_log(self, after: int, end: int) -> None:
         page = await self._page_after(after, end)

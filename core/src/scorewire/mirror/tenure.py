@@ -1,6 +1,8 @@
 """Standing by for a cursor's lease, working while it holds, and handing it over."""
 
 import asyncio
+import math
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -11,7 +13,7 @@ from scorewire.mirror.lease import Lease
 from scorewire.mirror.pacing import LeaseLost
 from scorewire.mirror.route import Route
 from scorewire.mirror.sender import Sender
-from scorewire.mirror.tasks import PARTING_SECONDS, running
+from scorewire.mirror.tasks import PARTING_SECONDS, poll, running
 from scorewire.ports.protocols import delete_delay
 from scorewire.ports.threads import run_blocking
 
@@ -34,8 +36,7 @@ async def _one_tenure(route: Route, until: int | None, on_commit: Callable[[], N
     leave = partial(_leave, route, lease, sender)
     try:
         with suppress(LeaseLost):
-            while not await route.persist(lease.acquire):  # noqa: ASYNC110 (another process's lease)
-                await asyncio.sleep(route.timings.poll)
+            await _stand_by(route, lease)
             # Only the sender ends the tenure, so its last request is over before we leave.
             async with running(_keep_alive(route, lease)), running(deleter.run()):
                 await sender.run()
@@ -45,6 +46,12 @@ async def _one_tenure(route: Route, until: int | None, on_commit: Callable[[], N
         with suppress(StorageError, TimeoutError):  # then the lease runs out by itself
             await asyncio.wait_for(run_blocking(leave), PARTING_SECONDS)
         raise
+
+
+async def _stand_by(route: Route, lease: Lease) -> None:
+    while not await route.persist(lease.acquire):
+        with suppress(StorageError):  # the next attempt reports it
+            await poll(lease.is_free, route.timings.poll, math.inf, threading.Event())
 
 
 async def _keep_alive(route: Route, lease: Lease) -> None:

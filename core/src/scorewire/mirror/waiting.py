@@ -9,10 +9,9 @@ from typing import Self
 from scorewire.errors import SinkUnavailable
 from scorewire.mirror.ledger import Books, Ledger, SenderState
 from scorewire.mirror.route import Route
-from scorewire.mirror.tasks import running
+from scorewire.mirror.tasks import running, wait_for
 from scorewire.mirror.tenure import serve
 from scorewire.ports.threads import run_blocking
-from scorewire.workspace.wakeup import wait_for
 
 
 @dataclass(frozen=True)
@@ -32,18 +31,11 @@ class Snapshot:
     after: int
     send_due: float
     delete_due: float
-    """Infinity when the list is empty."""
 
     @classmethod
     def of(cls, books: Books) -> Self:
-        send_due, delete_due = books.next_due("send"), books.next_due("delete")
-        return cls(
-            books.state,
-            books.now,
-            books.resume_after(),
-            send_due or math.inf,
-            delete_due or math.inf,
-        )
+        due = books.next_due("send"), books.next_due("delete")
+        return cls(books.state, books.now, books.resume_after(), *due)
 
 
 async def work_until_done(

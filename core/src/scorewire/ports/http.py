@@ -76,6 +76,7 @@ class HttpConnection:
         self._borrowed = borrowed
         self._timeout = timeout
         self._clients: dict[int, Any] = {}
+        self._client()  # now, so that the first score does not wait for certificates to load
 
     @property
     def url(self) -> str:
