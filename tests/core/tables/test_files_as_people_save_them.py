@@ -92,6 +92,7 @@ def one_cell(column, text, delimiter=","):
         (one_cell("share", "1.5E-3"), [], 0.0015),
         (one_cell("share", "1,234"), ["--decimal", "point"], 1234),
         (one_cell("share", "1,234"), ["--decimal", "comma"], 1.234),
+        (one_cell("share", "１２．５"), [], 12.5),
         (one_cell("cost", ".10"), [], 0.1),
         (one_cell("grade", "a-"), [], "A-"),
         (one_cell("grade", "4.0"), [], "4"),

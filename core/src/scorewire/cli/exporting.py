@@ -25,7 +25,8 @@ def export(form: str, as_json: bool, url: str, workspace_id: str) -> None:
             head = transaction.head()
         if render is as_csv:
             _write(CSV_HEADER)
-        with progress_bar("Exporting", "events", head, wanted=not sys.stdout.isatty()) as advance:
+        # Only a file is sure not to show its lines on the same terminal as the bar.
+        with progress_bar("Exporting", "events", head, wanted=sys.stdout.seekable()) as advance:
             for reached, scores in standing_scores(workspace.database, head):
                 _write(render(scores))
                 advance(reached)
