@@ -12,6 +12,9 @@ MANIFESTS := pyproject.toml $(addsuffix /pyproject.toml,$(PACKAGES))
 EDITABLE := $(addprefix -e ./,$(PACKAGES))
 PYTEST := -m pytest -n 4 --dist worksteal
 
+# The tests start many processes, and each would compile everything again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-oldest test-services test-neighbours test-installs lint bench clean
 
 demo: $(VENV)/ready
@@ -41,7 +44,11 @@ lint: $(VENV)/ready
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports --no-cache
 
-bench: .venv-bench/ready .venv-peer/ready
+# Both sides run on the same Python, installed and compiled as users would have them.
+bench: .venv-peer/ready
+	$(UV) venv -q --clear --python '$(NEWER_PYTHON)' .venv-bench
+	$(UV) pip install -q --python .venv-bench --no-sources --compile-bytecode \
+		--refresh $(addprefix ./,$(PACKAGES))
 	scripts/install-services
 	.venv-bench/bin/python -m benchmarks --peer-python .venv-peer/bin/python $(BENCH)
 
@@ -68,12 +75,6 @@ $(VENV)/ready: $(MANIFESTS) | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(@D)
 	$(UV) pip install -q --python $(@D) --compile-bytecode 'arize-phoenix==20.26.1' \
 		'opentelemetry-sdk<1.46' 'opentelemetry-instrumentation>=0.60b0'
-	touch $@
-
-# Both sides of the benchmark run on the same Python.
-.venv-bench/ready: $(MANIFESTS) | $(UV)
-	$(UV) venv -q --clear --python '$(NEWER_PYTHON)' $(@D)
-	$(UV) pip install -q --python $(@D) --compile-bytecode $(EDITABLE)
 	touch $@
 
 .venv-peer/ready: | $(UV)

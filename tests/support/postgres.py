@@ -37,7 +37,9 @@ class Postgres:
         self._folder = Path(tempfile.mkdtemp(prefix="scorewire-postgres-"))
         if AS_OWNER:
             shutil.chown(self._folder, **AS_OWNER)
-        self._run("initdb", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync", "data")
+        self._run(
+            "initdb", "-Atrust", "-Upostgres", "-E", "UTF8", "--no-locale", "--no-sync", "data"
+        )
         (self._folder / "data/pg_hba.conf").write_text(
             "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )

@@ -84,6 +84,10 @@ class WorkspaceClosed(StorageError):
     """The workspace was used after it was closed."""
 
 
+class LeaseLost(ScorewireError):
+    """Another sender has taken the cursor over. The mirror deals with this itself."""
+
+
 class InvalidFile(ScorewireError, ValueError):
     """A file of ratings cannot be read at all."""
 

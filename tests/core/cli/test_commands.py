@@ -6,10 +6,18 @@ from contextlib import suppress
 
 import pytest
 
-from scorewire import open_workspace
+from scorewire import SinkUnavailable, open_workspace
 from tests.support.commands import COMMAND, exported, scorewire, scorewire_json
 from tests.support.processes import environment
-from tests.support.samples import Review, a_score, give_reviews, many_scores
+from tests.support.samples import (
+    Review,
+    ScriptedSink,
+    a_score,
+    give_reviews,
+    many_scores,
+    quick_mirror,
+    raising,
+)
 from tests.support.server import SILENCE, Reply
 from tests.support.waiting import wait_until
 
@@ -73,6 +81,18 @@ async def test_status_explains_what_is_stuck_and_retry_sends_it(workspace, datab
     langfuse.verdict = lambda body: None
     assert scorewire_json("retry", "langfuse", *at, *langfuse.arguments)["delivered"] == 1
     assert len(langfuse.values) == 3
+
+
+async def test_status_shows_a_replay_that_is_stuck():
+    with open_workspace("scorewire.db") as workspace:
+        await give_reviews(workspace, 2)
+        await workspace.save_cursor("test", 2)
+        with pytest.raises(SinkUnavailable):
+            await quick_mirror(workspace, ScriptedSink(raising(OSError))).drain(
+                after_seq=0, timeout=0.1
+            )
+    [cursor] = scorewire_json("status", "--max-lag", 1, status=1)["cursors"]
+    assert (cursor["position"], cursor["lag"]) == (2, 2)
 
 
 def test_sync_configs_names_what_is_refused_and_creates_the_rest(langfuse):

@@ -197,3 +197,41 @@ async def test_a_sink_without_delete_is_warned_of_once(workspace, caplog):
         await withdrawn_after_delivery(workspace, mirror, 2)
         assert await mirror.drain() == Counts()
     assert caplog.text.count("AppendOnly has no delete()") == 1
+
+
+class Queueing:
+    """Scores and deletes share one queue, which the second flush loses."""
+
+    def __init__(self):
+        self.queue, self.held, self.flushes = [], {}, 0
+
+    async def record(self, scores):
+        self.queue += [(score.id, score) for score in scores]
+        await asyncio.sleep(self.record_seconds)
+
+    async def delete(self, score):
+        self.queue.append((score.id, None))
+        await asyncio.sleep(self.delete_seconds)
+
+    async def flush(self):
+        queue, self.queue = self.queue, []
+        self.flushes += 1
+        if self.flushes == 2:
+            raise SinkUnavailable("503")
+        self.held.update(queue)
+
+
+@pytest.mark.parametrize("seconds", [(0.4, 0.2), (0.2, 0.4)], ids=["delete first", "send first"])
+async def test_a_failed_flush_loses_neither_the_other_tasks_score_nor_its_delete(
+    workspace, seconds
+):
+    sink = Queueing()
+    sink.record_seconds, sink.delete_seconds = seconds
+    mirror = quick_mirror(workspace, sink)
+    [old] = await give_reviews(workspace, 1)
+    await mirror.drain()
+    await workspace.withdraw(Review, actor="alice", session_id="session-0")
+    async with following(mirror):
+        await eventually(lambda: sink.queue)
+        [new] = await give_reviews(workspace, 1, start=1)
+        await eventually(lambda: sink.held[old] is None and new in sink.held, seconds=20)

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from scorewire import FeedbackMirror, ScoresRejected, get_sink
+from scorewire import FeedbackMirror, Score, ScoresRejected, get_sink
 from scorewire.testing import check_score_sink
 from tests.support.samples import TRACE, a_score, give_reviews, many_scores
 
@@ -79,6 +79,22 @@ async def test_one_score_over_1_mb_is_rejected_and_nothing_stored(workspace):
         await workspace.record([a_score(), a_score("huge", source={"note": "x" * 10**6})])
     assert list(raised.value.reasons) == ["huge"]
     assert await workspace.head_seq() == 0
+
+
+async def test_a_score_that_skipped_validation_is_rejected_and_nothing_stored(workspace):
+    with pytest.raises(ScoresRejected, match=r"bad: source\.run Input should be a valid string"):
+        await workspace.record(
+            [a_score(), a_score("bad").model_copy(update={"source": {"run": 3}})]
+        )
+    assert await workspace.head_seq() == 0
+
+
+async def test_a_subclass_of_score_is_recorded_as_a_score(workspace):
+    class Noted(Score):
+        note: str = "extra"
+
+    await workspace.record([Noted(**dict(a_score()))])
+    assert [type(score) for score in await recorded(workspace)] == [Score]
 
 
 async def test_the_workspace_keeps_the_sink_contract(workspace):

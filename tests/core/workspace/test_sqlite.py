@@ -35,6 +35,17 @@ def test_an_unclear_url_is_refused(url):
         open_workspace(url)
 
 
+@pytest.mark.parametrize(
+    "url",
+    ['"postgresql://u:hunter2@h/db"', "jdbc:postgresql://u:hunter2@h", "user=u password=hunter2"],
+)
+def test_a_mangled_database_url_is_never_taken_for_a_path(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="neither a path nor") as raised:
+        open_workspace(url)
+    assert ("hunter2" in str(raised.value), list(tmp_path.iterdir())) == (False, [])
+
+
 def newer_format(path):
     open_workspace(path).close()
     run_sql(path, "PRAGMA user_version = 2")

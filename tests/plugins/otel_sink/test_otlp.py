@@ -92,10 +92,21 @@ async def test_a_refusal_rejects_its_own_request_only(sink, otlp, reply):
     assert list(raised.value.reasons) == [f"s{number}" for number in range(512, 520)]
 
 
-async def test_a_warning_is_acceptance_and_unknown_json_is_not(sink, otlp):
-    otlp.fault = partial_success(0, "a warning")
+@pytest.mark.parametrize(
+    "reply",
+    [partial_success(0, "a warning"), Reply(200, {}), Reply(200, {"partialSuccess": {}, "new": 1})],
+)
+async def test_any_otlp_success_is_acceptance(sink, otlp, reply):
+    otlp.fault = reply
     await sink.record([a_score()])
-    otlp.fault = Reply(200, {"login": "required"})
+    assert len(otlp.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply(200, {"login": "required"}), Reply(200, b"", {"Content-Type": "text/html"})]
+)
+async def test_a_success_that_is_not_otlp_is_an_outage(sink, otlp, reply):
+    otlp.fault = reply
     with pytest.raises(SinkUnavailable, match="without confirming"):
         await sink.record([a_score()])
 

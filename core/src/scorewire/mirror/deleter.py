@@ -5,23 +5,26 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from scorewire.errors import ScoresRejected, SinkUnavailable, StorageError
+from scorewire.errors import SinkUnavailable, StorageError
+from scorewire.mirror.calls import SinkCalls
 from scorewire.mirror.jobs import Job
 from scorewire.mirror.lease import Lease
 from scorewire.mirror.ledger import Entry
-from scorewire.mirror.outcomes import Outcome, call_sink, settle, storable
+from scorewire.mirror.outcomes import Outcome, settle, storable
 from scorewire.mirror.pacing import requested_wait, until_it_works
 from scorewire.mirror.route import Route
 from scorewire.mirror.tasks import finish_even_if_cancelled, wait_for
-from scorewire.ports.protocols import flush
 from scorewire.ports.threads import run_blocking
 
 
 class Deleter:
-    def __init__(self, route: Route, lease: Lease, on_commit: Callable[[], None]) -> None:
+    def __init__(
+        self, route: Route, lease: Lease, calls: SinkCalls, on_commit: Callable[[], None]
+    ) -> None:
         self.list_changed = asyncio.Event()
         self._route = route
         self._lease = lease
+        self._calls = calls
         self._on_commit = on_commit
 
     async def run(self) -> None:
@@ -34,9 +37,7 @@ class Deleter:
             await wait_for(self.list_changed, wait)
         for job in await run_blocking(self._route.due_jobs, self._lease, "delete", 1):
             try:
-                outcome = await call_sink(
-                    partial(self._delete, job), [job], self._route.timings.call_timeout
-                )
+                outcome = await self._calls.delete(job)
             except SinkUnavailable as error:
                 with suppress(StorageError):  # the sink's error is the one to report and wait for
                     await run_blocking(self._note_failure, job, error)
@@ -50,13 +51,6 @@ class Deleter:
         with self._lease.reading() as books:
             due = books.next_due("delete")
         return min(longest, max(due, books.state.deletes_held_until) - books.now)
-
-    async def _delete(self, job: Job) -> None:
-        sink = self._route.sink
-        if not hasattr(sink, "delete"):  # the sink that had this cursor before could
-            raise ScoresRejected({job.score.id: f"{type(sink).__name__} has no delete()"})
-        await sink.delete(job.score)
-        await flush(sink)
 
     async def _commit(self, outcome: Outcome) -> None:
         given_up = await self._route.persist(partial(self._write, outcome))

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import uuid4
 
+from scorewire.errors import LeaseLost
 from scorewire.mirror.ledger import Books, Ledger
-from scorewire.mirror.pacing import LeaseLost
 
 
 class Lease:

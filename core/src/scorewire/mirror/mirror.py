@@ -1,13 +1,13 @@
 """The mirror: what applications call to get a workspace's scores into a sink."""
 
-from dataclasses import replace
 from functools import partial
 
 from scorewire.mapping.score import Score
 from scorewire.mirror.jobs import LogReader
-from scorewire.mirror.ledger import WHOLE_EVENT, Ledger
+from scorewire.mirror.ledger import Ledger
 from scorewire.mirror.pacing import Timings
 from scorewire.mirror.reporting import OnBatch, Reporter, untraced
+from scorewire.mirror.retrying import make_due_again
 from scorewire.mirror.route import Route
 from scorewire.mirror.status import SetAside, read_set_aside
 from scorewire.mirror.tenure import serve
@@ -98,7 +98,7 @@ class FeedbackMirror:
     async def retry(self, *, timeout: float | None = 60) -> Counts:
         """Try again what was set aside, unless it was since edited or withdrawn."""
         with untraced():
-            start = await run_blocking(self._make_due_again)
+            start = await run_blocking(make_due_again, self._route)
             return await work_until_done(self._route, start, 0, timeout, leave_pending=True)
 
     def _starting_point(self, after_seq: int | None) -> int | None:
@@ -112,23 +112,6 @@ class FeedbackMirror:
             # Skipping past the head would swallow feedback that is not even given yet.
             books.start_after(books.resume_after() if after_seq is None else min(after_seq, head))
             return head, Snapshot.of(books)
-
-    def _make_due_again(self) -> Snapshot:
-        log, ledger = self._route.log, self._route.ledger
-        with ledger.reading() as books:
-            before = replace(books.state)
-            pages = list(books.pages("set_aside"))
-        for entries in pages:
-            retried = {e: log.repaired(e) if e.score_id == WHOLE_EVENT else [e] for e in entries}
-            with ledger.writing() as books:
-                current = books.find("set_aside", [entry.key for entry in entries]).values()
-                unchanged = [entry for entry in current if entry in retried]
-                books.remove("set_aside", [entry.key for entry in unchanged])
-                due = [e._replace(due=books.now) for entry in unchanged for e in retried[entry]]
-                books.add("send", [entry for entry in due if entry.action == "send"])
-                books.add("delete", [entry for entry in due if entry.action == "delete"])
-        with ledger.reading() as books:
-            return replace(Snapshot.of(books), state=before)
 
 
 def _ledger_in_memory() -> Ledger:

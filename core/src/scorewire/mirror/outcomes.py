@@ -1,46 +1,27 @@
 """What became of a call to a sink, and what that means for a cursor's lists."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from scorewire.errors import ScoresRejected, SinkUnavailable, TargetsMissing, describe
 from scorewire.mapping.text import clean_text
 from scorewire.mirror.jobs import Job
 from scorewire.mirror.ledger import Action, Books, Entry, key_of
 from scorewire.mirror.pacing import Timings
+from scorewire.ports.protocols import ScoreSink, delete_delay
 
 _LONGEST_REASON = 2000
 
 
 @dataclass
 class Outcome:
-    """The jobs that one call settled. Others of its batch are to be tried again."""
+    """What became of each job of a batch."""
 
     accepted: list[Job] = field(default_factory=list)
     outdated: list[Job] = field(default_factory=list)
     rejected: list[tuple[Job, str]] = field(default_factory=list)
     targets_missing: bool = False
-
-
-async def call_sink(
-    call: Callable[[], Awaitable[None]], jobs: list[Job], timeout: float
-) -> Outcome:
-    """Raises `SinkUnavailable` for whatever is not a verdict on these jobs."""
-    try:
-        async with asyncio.timeout(timeout):
-            await call()
-    except ScoresRejected as error:
-        reasons = error.reasons
-        rejected = [(j, storable(reasons[j.score.id])) for j in jobs if j.score.id in reasons]
-        if not rejected:
-            raise SinkUnavailable(f"the sink rejected no score of its batch: {error}") from error
-        return Outcome(rejected=rejected, targets_missing=isinstance(error, TargetsMissing))
-    except SinkUnavailable:
-        raise
-    except Exception as error:
-        raise SinkUnavailable(describe(error)) from error
-    return Outcome(accepted=jobs)
+    unsettled: list[Job] = field(default_factory=list)
+    """Beside a rejection, nothing is claimed of these, so they are sent again."""
 
 
 def storable(reason: object) -> str:
@@ -69,6 +50,14 @@ def settle(books: Books, action: Action, outcome: Outcome, timings: Timings) -> 
     books.add(action, waiting)
     set_aside(books, given_up)
     return given_up
+
+
+def schedule(books: Books, entries: Sequence[Entry], sink: ScoreSink) -> None:
+    """Make work pending: sends at once, and deletes after the sink's delay if it can delete."""
+    books.add("send", [e._replace(due=books.now) for e in entries if e.action == "send"])
+    if hasattr(sink, "delete"):
+        due = books.now + delete_delay(sink)
+        books.add("delete", [e._replace(due=due) for e in entries if e.action == "delete"])
 
 
 def set_aside(books: Books, entries: Sequence[Entry]) -> None:

@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import astuple, dataclass
 from typing import TypeVar
 
-from scorewire.errors import InvalidValue, SinkUnavailable, WorkspaceClosed
+import tenacity
+
+from scorewire.errors import InvalidValue, LeaseLost, SinkUnavailable, WorkspaceClosed
 
 Result = TypeVar("Result")
 
@@ -46,10 +48,6 @@ class Timings:
         return random.uniform(longest / 2, longest)
 
 
-class LeaseLost(Exception):
-    """Another sender has taken the cursor over."""
-
-
 def requested_wait(error: BaseException | None) -> float:
     """What the backend asked for, up to a day, so that one absurd header cannot stop a cursor."""
     if isinstance(error, SinkUnavailable) and error.retry_after and error.retry_after > 0:
@@ -63,7 +61,6 @@ async def until_it_works(
     on_failure: Callable[[Exception], None],
 ) -> Result:
     """Repeat with jittered back-off, never sooner than the backend asked."""
-    import tenacity  # only a running mirror pays for the import
 
     def is_passing(error: BaseException) -> bool:
         if not isinstance(error, Exception) or isinstance(error, LeaseLost | WorkspaceClosed):

@@ -4,7 +4,8 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+
+from opentelemetry import context, metrics
 
 from scorewire.errors import SinkUnavailable, describe
 from scorewire.mapping.score import Score
@@ -14,41 +15,23 @@ logger = logging.getLogger("scorewire.mirror")
 
 _QUIET_SECONDS = 60
 
+_meter = metrics.get_meter("scorewire")
+_delivered = _meter.create_counter("scorewire.scores.delivered", "{score}", "Scores accepted")
+_set_aside = _meter.create_counter("scorewire.scores.set_aside", "{score}", "Scores set aside")
+_failed = _meter.create_counter("scorewire.attempts.failed", "{attempt}", "Attempts to repeat")
+_lag = _meter.create_gauge("scorewire.cursor.lag", "{event}", "Events that are yet to be passed")
+
 OnBatch = Callable[[Sequence[Score], int | None], None]
 
 
 @contextmanager
 def untraced() -> Iterator[None]:
     """Instrumented libraries make no spans in here, nor in the tasks and threads started here."""
-    from opentelemetry import context
-
     token = context.attach(context.set_value("suppress_instrumentation", True, context.Context()))
     try:
         yield
     finally:
         context.detach(token)
-
-
-class _Instruments:
-    def __init__(self) -> None:
-        from opentelemetry import metrics
-
-        meter = metrics.get_meter("scorewire")
-        self.delivered = meter.create_counter(
-            "scorewire.scores.delivered", "{score}", "Scores that a sink accepted"
-        )
-        self.set_aside = meter.create_counter(
-            "scorewire.scores.set_aside", "{score}", "Scores that were rejected and set aside"
-        )
-        self.failed = meter.create_counter(
-            "scorewire.attempts.failed", "{attempt}", "Attempts that failed and will be repeated"
-        )
-        self.lag = meter.create_gauge(
-            "scorewire.cursor.lag", "{event}", "Events that a cursor has yet to pass"
-        )
-
-
-_instruments = cache(_Instruments)
 
 
 class Reporter:
@@ -65,10 +48,10 @@ class Reporter:
         self._failing = self._warned_of_deletes = False
 
     def lag(self, events: int) -> None:
-        _instruments().lag.set(max(events, 0), self._attributes)
+        _lag.set(max(events, 0), self._attributes)
 
     def delivered(self, scores: Sequence[Score], reached: int | None) -> None:
-        _instruments().delivered.add(len(scores), self._attributes)
+        _delivered.add(len(scores), self._attributes)
         if scores and self._failing:
             self._failing = False
             logger.info("%s is delivering again", self._name)
@@ -80,7 +63,7 @@ class Reporter:
                     logger.exception("%s goes on although on_batch failed", self._name)
 
     def failed(self, error: Exception, doing: str = "send") -> None:
-        _instruments().failed.add(1, self._attributes)
+        _failed.add(1, self._attributes)
         cause = describe(error)
         if self._is_news(doing + cause.partition(": ")[0]):
             self._failing |= doing == "send"
@@ -92,7 +75,7 @@ class Reporter:
     def set_aside(self, entries: Sequence[Entry]) -> None:
         if not entries:
             return
-        _instruments().set_aside.add(len(entries), self._attributes)
+        _set_aside.add(len(entries), self._attributes)
         if self._is_news("set aside"):
             logger.warning(
                 "%s set aside %d, the first because: %s (`scorewire status --cursor` lists all)",

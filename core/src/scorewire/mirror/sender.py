@@ -9,14 +9,14 @@ from functools import partial
 from typing import NamedTuple
 
 from scorewire.errors import SinkUnavailable, StorageError
+from scorewire.mirror.calls import SinkCalls
 from scorewire.mirror.jobs import Job, Page
 from scorewire.mirror.lease import Lease
 from scorewire.mirror.ledger import Books, Entry
-from scorewire.mirror.outcomes import Outcome, call_sink, forget_older, set_aside, settle, storable
+from scorewire.mirror.outcomes import Outcome, forget_older, schedule, set_aside, settle, storable
 from scorewire.mirror.pacing import BatchSize, requested_wait, until_it_works
 from scorewire.mirror.route import Route
 from scorewire.mirror.tasks import finish_even_if_cancelled, poll
-from scorewire.ports.protocols import delete_delay, flush
 from scorewire.ports.threads import run_blocking
 from scorewire.workspace.wakeup import listening
 
@@ -35,12 +35,18 @@ class Sender:
     """Each step sends one batch and then records its outcome, so a crash only repeats a batch."""
 
     def __init__(
-        self, route: Route, lease: Lease, until: int | None, on_commit: Callable[[], None]
+        self,
+        route: Route,
+        lease: Lease,
+        calls: SinkCalls,
+        until: int | None,
+        on_commit: Callable[[], None],
     ) -> None:
         self.unconfirmed: list[Job] = []
         """Handed to the sink, but not yet in the books."""
         self._route = route
         self._lease = lease
+        self._calls = calls
         self._until = until
         self._on_commit = on_commit
         self._size = BatchSize()
@@ -86,17 +92,14 @@ class Sender:
         page = await self._page_after(after, end)
         batch = page.jobs[: self._size.scores]
         outcome = await self._send(batch, meanwhile=partial(self._read_ahead, page, end))
-        unsent = page.jobs[len(batch) :]
-        if outcome.rejected:
-            settled = {id(job) for job in outcome.outdated} | {id(j) for j, _ in outcome.rejected}
-            unsent = [job for job in batch if id(job) not in settled] + unsent
-        passed, rest = page.split(unsent)
+        passed, rest = page.split(outcome.unsettled + page.jobs[len(batch) :])
         await self._commit(outcome, passed)
         self._page = rest if rest.after < rest.last else None
 
     async def _page_after(self, after: int, end: int) -> Page:
         if self._page is None and self._next_page:
-            self._page, self._next_page = await self._next_page, None
+            reading, self._next_page = self._next_page, None  # first, in case it failed
+            self._page = await reading
         if self._page is None or self._page.after != after:
             self._page = await run_blocking(self._route.log.page, after, end)
         return self._page
@@ -130,16 +133,10 @@ class Sender:
             return standing
 
     async def _record(self, jobs: list[Job]) -> Outcome:
-        sink = self._route.sink
-
-        async def record() -> None:
-            await sink.record([job.score for job in jobs])
-            await flush(sink)
-
         self.unconfirmed = jobs
         started = time.monotonic()
         try:
-            outcome = await call_sink(record, jobs, self._route.timings.call_timeout)
+            outcome = await self._calls.send(jobs)
         except SinkUnavailable as error:
             self._size.shrink()
             with suppress(StorageError):  # the sink's error is the one to report and wait for
@@ -179,10 +176,8 @@ class Sender:
         """Move the cursor over a page whose scores are settled; return what that sets aside."""
         sink = self._route.sink
         forget_older(books, [(seq, entry.score_id) for seq, entry in page.removals])
-        if hasattr(sink, "delete"):
-            due = books.now + delete_delay(sink)
-            books.add("delete", [entry._replace(due=due) for _, entry in page.removals])
-        elif page.removals:
+        schedule(books, [entry for _, entry in page.removals], sink)
+        if page.removals and not hasattr(sink, "delete"):
             self._route.reporter.cannot_delete(sink)
         set_aside(books, page.unreadable)
         books.advance(page.after, page.last)

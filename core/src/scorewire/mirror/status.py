@@ -45,23 +45,22 @@ def read_status(database: Database) -> tuple[int, list[CursorStatus]]:
 
 def read_set_aside(ledger: Ledger) -> list[SetAside]:
     with ledger.reading() as books:
-        entries = sorted(entry[:5] for page in books.pages("set_aside") for entry in page)
-    return [
-        SetAside(seq, score_id, reason, attempts, action)
-        for seq, score_id, action, attempts, reason in entries
-    ]
+        entries = [entry for page in books.pages("set_aside") for entry in page]
+    entries.sort(key=lambda entry: (entry.seq, entry.score_id))
+    return [SetAside(e.seq, e.score_id, e.reason, e.attempts, e.action) for e in entries]
 
 
 def _cursor_status(transaction: Transaction, name: str, position: int, head: int) -> CursorStatus:
     books = Books(transaction, name)
+    reached = books.resume_after()  # behind the position during a replay
     age = None
-    if position < head:
+    if reached < head:
         with suppress(StorageError):  # the mirror will set an unreadable event aside
-            age = max(0.0, books.now - read_event(transaction, position + 1).ts.timestamp())
+            age = max(0.0, books.now - read_event(transaction, reached + 1).ts.timestamp())
     return CursorStatus(
         name=name,
         position=position,
-        lag=max(0, head - position),
+        lag=max(0, head - reached),
         oldest_unsent_seconds=age,
         pending=books.count("send") + books.count("delete"),
         set_aside=books.count("set_aside"),

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from scorewire.errors import StorageError
+from scorewire.errors import LeaseLost, StorageError
+from scorewire.mirror.calls import SinkCalls
 from scorewire.mirror.deleter import Deleter
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.pacing import LeaseLost
+from scorewire.mirror.outcomes import schedule
 from scorewire.mirror.route import Route
 from scorewire.mirror.sender import Sender
 from scorewire.mirror.tasks import PARTING_SECONDS, poll, running
-from scorewire.ports.protocols import delete_delay
 from scorewire.ports.threads import run_blocking
 
 
@@ -26,18 +26,19 @@ async def serve(route: Route, until: int | None, on_commit: Callable[[], None]) 
 
 async def _one_tenure(route: Route, until: int | None, on_commit: Callable[[], None]) -> None:
     lease = Lease(route.ledger, route.timings.lease)
-    deleter = Deleter(route, lease, on_commit)
+    calls = SinkCalls(route.sink, route.timings.call_timeout)
+    deleter = Deleter(route, lease, calls, on_commit)
 
     def on_send() -> None:
         deleter.list_changed.set()
         on_commit()
 
-    sender = Sender(route, lease, until, on_send)
+    sender = Sender(route, lease, calls, until, on_send)
     leave = partial(_leave, route, lease, sender)
     try:
         with suppress(LeaseLost):
             await _stand_by(route, lease)
-            # Only the sender ends the tenure, so its last request is over before we leave.
+            # Only the sender ends the tenure, so a lost lease never cuts its last call short.
             async with running(_keep_alive(route, lease)), running(deleter.run()):
                 await sender.run()
         route.reporter.lease_lost()
@@ -66,7 +67,4 @@ def _leave(route: Route, lease: Lease, sender: Sender) -> None:
     # Our last batch may have landed after newer values, so the new sender must send those again.
     entries = route.log.current_state(sender.unconfirmed)
     with route.ledger.writing() as books:
-        books.add("send", [e._replace(due=books.now) for e in entries if e.action == "send"])
-        if hasattr(route.sink, "delete"):
-            due = books.now + delete_delay(route.sink)
-            books.add("delete", [e._replace(due=due) for e in entries if e.action == "delete"])
+        schedule(books, entries, route.sink)

@@ -54,6 +54,11 @@ def _storage(url: str) -> Storage:
         raise InvalidValue("the workspace's URL is empty; give a path, such as feedback.db")
     match = _SCHEME.match(url)
     if match is None:
+        if re.search(r"://|\b(password|host|dbname)=", url):  # not echoed: it may hold a password
+            raise InvalidValue(
+                "the workspace's URL is neither a path nor scheme://...; remove any quotes or "
+                "prefix, and write a database as postgresql://user:password@host/database"
+            )
         return SQLiteStorage(url)
     scheme, rest = match[1].lower(), url[match.end() :]
     if scheme == "sqlite":

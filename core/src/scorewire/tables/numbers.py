@@ -8,8 +8,11 @@ from decimal import Decimal
 from scorewire.errors import InvalidValue
 
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
-_FULL_WIDTH = {ord(character) + 0xFEE0: character for character in "0123456789+-.,"}
-_PLAIN = {**_FULL_WIDTH, **str.maketrans("\u2212\u00a0\u202f\u2009\u2019'", "-     ")}
+_PLAIN = {
+    **{ord(character) + 0xFEE0: character for character in "0123456789+-.,"},  # full width
+    **{ord(separator): " " for separator in "\u00a0\u202f\u2009\u2019'"},
+    0x2212: "-",
+}
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(\d+|[1-9]\d{{0,2}}([ {group}]\d{{3}})+)?([{mark}]\d*)?([eE][+-]?\d{{1,3}})?",

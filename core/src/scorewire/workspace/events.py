@@ -113,11 +113,15 @@ def decode(seq: int, text: str) -> Envelope:
     try:
         return Envelope.model_validate_json(text)
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = " ".join([".".join(map(str, first["loc"])), first["msg"]]).strip()
         raise StorageError(
-            f"event {seq} cannot be read ({cause}); restore it from a backup"
+            f"event {seq} cannot be read ({first_problem(error)}); restore it from a backup"
         ) from None
+
+
+def first_problem(error: ValidationError) -> str:
+    """Without the input, which Pydantic's own message quotes: it is people's text."""
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
 
 
 def read_event(transaction: Transaction, seq: int) -> Envelope:

@@ -5,19 +5,21 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from scorewire.errors import ScoresRejected
 from scorewire.mapping.checks import Target
 from scorewire.mapping.score import Score
 from scorewire.workspace.database import digest
-from scorewire.workspace.events import MAX_EVENT_BYTES, Appender
+from scorewire.workspace.events import MAX_EVENT_BYTES, Appender, first_problem
 from scorewire.workspace.outdated import Successor, mark_outdated
 from scorewire.workspace.storage import Row, Transaction
 
 _RECORDED = "recorded"
 _SCORES_PER_EVENT = 1000
 _ENVELOPE_BYTES = 1000
+_FIELDS = tuple(Score.model_fields)
 
 
 class _State(NamedTuple):
@@ -35,6 +37,19 @@ class _Change(NamedTuple):
     fields: dict[str, Any]
     state: _State
     """The new state, but with the seq of the event that it outdates, or 0."""
+
+
+def checked_again(scores: Sequence[Score]) -> list[Score]:
+    """`model_copy` skips validation, and one bad score would make its whole event unreadable."""
+    checked, reasons = [], {}
+    for score in scores:
+        try:
+            checked.append(Score(**{name: getattr(score, name) for name in _FIELDS}))
+        except ValidationError as error:
+            reasons[str(score.id)] = first_problem(error)
+    if reasons:
+        raise ScoresRejected(reasons)
+    return checked
 
 
 def record_scores(transaction: Transaction, scores: Sequence[Score]) -> None:

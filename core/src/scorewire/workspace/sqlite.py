@@ -75,14 +75,18 @@ class SQLiteStorage:
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                self._connection = self._connection or self._connect()
-                yield self._connection
-            except sqlite3.Error as error:
-                kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-                cure = f"; {_CURES[kind]}" if kind in _CURES else ""
-                raise StorageError(f"cannot use {self._name}: {error}{cure}") from error
+        # The lock's holder may itself be waiting for the file, and the waits must not add up.
+        if not self._lock.acquire(timeout=self._timeout + 1):
+            raise StorageError(f"cannot use {self._name}: it is locked; {_CURES['SQLITE_BUSY']}")
+        try:
+            self._connection = self._connection or self._connect()
+            yield self._connection
+        except sqlite3.Error as error:
+            kind = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+            cure = f"; {_CURES[kind]}" if kind in _CURES else ""
+            raise StorageError(f"cannot use {self._name}: {error}{cure}") from error
+        finally:
+            self._lock.release()
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(

@@ -20,7 +20,7 @@ from scorewire.workspace.database import LOG_LOCK, Database, checked_label, page
 from scorewire.workspace.events import Appender, Envelope, check_size, decode, read_event
 from scorewire.workspace.giving import FeedbackWriter
 from scorewire.workspace.pieces import draft, identify
-from scorewire.workspace.recording import record_scores
+from scorewire.workspace.recording import checked_again, record_scores
 from scorewire.workspace.storage import Storage, Transaction
 from scorewire.workspace.wakeup import announce_write
 
@@ -144,7 +144,7 @@ class Workspace(Closing):
         """
 
         def store() -> None:
-            latest = latest_by_id(scores)
+            latest = checked_again(latest_by_id(scores))
             with self._appending() as transaction:
                 record_scores(transaction, latest)
 

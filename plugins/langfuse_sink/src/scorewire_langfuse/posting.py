@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scorewire import HttpConnection, run_blocking
-from scorewire_langfuse.routes import ARRAY, INGESTION, Reasons, Route
+from scorewire_langfuse.routes import ARRAY, INGESTION, ApiRoute, Reasons
 from scorewire_langfuse.writes import Write
 
 _MAX_REQUEST_BYTES = 990_000
@@ -31,7 +31,7 @@ class Poster:
         return reasons
 
     async def _post_one_request(
-        self, route: Route, batch: Sequence[Write], body: bytes, may_reroute: bool
+        self, route: ApiRoute, batch: Sequence[Write], body: bytes, may_reroute: bool
     ) -> Reasons:
         if len(body) > _MAX_REQUEST_BYTES:
             return _too_large(batch[0], body)
@@ -49,7 +49,7 @@ class Poster:
             return await self.post(batch[:half]) | await self.post(batch[half:])
         return reasons
 
-    async def _post_by_other_route(self, missing: Route, batch: Sequence[Write]) -> Reasons:
+    async def _post_by_other_route(self, missing: ApiRoute, batch: Sequence[Write]) -> Reasons:
         self._route = ARRAY if missing is INGESTION else INGESTION
         try:
             return await self.post(batch, may_reroute=False)
@@ -58,7 +58,9 @@ class Poster:
             raise
 
 
-def _pack(route: Route, writes: Sequence[Write], start: int, max_bytes: int) -> tuple[int, bytes]:
+def _pack(
+    route: ApiRoute, writes: Sequence[Write], start: int, max_bytes: int
+) -> tuple[int, bytes]:
     """As many writes as fit, and at least one."""
     parts: list[bytes] = []
     size = len(route.wrapper)

@@ -17,7 +17,7 @@ _NEVER_ACCEPTED = (400, 413, 422)
 
 
 @dataclass(frozen=True)
-class Route:
+class ApiRoute:
     path: str
     wrapper: bytes
     encode: Callable[[Write], bytes]
@@ -82,5 +82,7 @@ def _objects(items: object) -> list[dict[str, Any]]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
-INGESTION = Route("/api/public/ingestion", b'{"batch":[%b]}', _encode_event, _read_ingestion_reply)
-ARRAY = Route("/api/public/scores", b"[%b]", _encode_array_item, _read_array_reply)
+INGESTION = ApiRoute(
+    "/api/public/ingestion", b'{"batch":[%b]}', _encode_event, _read_ingestion_reply
+)
+ARRAY = ApiRoute("/api/public/scores", b"[%b]", _encode_array_item, _read_array_reply)

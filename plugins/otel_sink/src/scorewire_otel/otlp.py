@@ -108,12 +108,15 @@ def _set_value(message: Any, value: Any) -> None:
 
 def _parse(reply: HttpReply, content_type: str) -> ExportLogsServiceResponse | None:
     """None for what is not an OTLP response, such as a login page."""
+    # Protobuf would take much text for fields that it does not know.
+    if "html" in content_type or (reply.body and content_type.startswith("text/")):
+        return None
     response = ExportLogsServiceResponse()
     try:
         if reply.body and "json" in content_type:
-            return json_format.Parse(reply.text, response)
+            is_otlp = "partialSuccess" in reply.json()
+            return json_format.Parse(reply.text, response, ignore_unknown_fields=is_otlp)
         response.ParseFromString(reply.body)
     except (DecodeError, json_format.ParseError):
         return None
-    # Protobuf takes much text for fields that it does not know.
-    return None if reply.body and content_type.startswith("text/") else response
+    return response
