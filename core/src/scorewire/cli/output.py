@@ -45,7 +45,8 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    print(harmless(text), file=sys.stderr)  # a progress bar replaces sys.stderr, to stay below
+    # Looked up each time: a progress bar replaces sys.stderr, to stay below what is printed.
+    print(harmless(text), file=sys.stderr, flush=True)
 
 
 def print_json(result: object) -> None:
