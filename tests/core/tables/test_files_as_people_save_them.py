@@ -129,6 +129,12 @@ def test_a_cell_gives_its_value(import_file, file, options, value):
         (one_cell("actor", ""), "--actor"),
         (one_cell("session_id", " "), "needs a target"),
         (one_cell("session_id", "1.23457E+15"), "save the column as text"),
+        *(
+            (one_cell(target, gap), f"column {target}: {gap!r} stands for a missing value")
+            for target in ("trace_id", "span_id", "session_id")
+            for gap in ("N/A", "#N/A", "#REF!", "null", "NaN", "-")
+        ),
+        (b"PK\x03\x04\x14\x00\x06\x00\x08\x00\x00\x00!\x00b\xee\x9dh", "workbook (.xlsx)"),
         (one_cell("span_id", "abc"), "column span_id: span_id must be 16 hex"),
         (one_cell("reason", "語" * 400_000), "1 MB"),
         (one_cell("reason", "x" * 1_000_001), "line 2: a cell is over 1 MB"),

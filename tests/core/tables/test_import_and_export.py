@@ -18,6 +18,29 @@ def test_importing_twice_adds_nothing_and_a_correction_edits(import_file):
     assert corrected.scores == [first.scores[0], first.scores[1] | {"value": 3}]
 
 
+def test_a_second_import_counts_the_scores_that_it_removes(import_file):
+    file = "actor,session_id,rating,comment\nann,s1,4,fine\nbob,s1,2,\n"
+    assert "removed" not in import_file(file, "--column", "reason=comment").out
+    without_the_column = import_file(file)
+    assert without_the_column.values == [2, 4]
+    assert "1 earlier score removed" in without_the_column.out
+
+
+def test_a_second_import_counts_the_times_that_it_cannot_change(import_file):
+    file = "actor,session_id,rating,timestamp\nann,s1,4,2026-03-04 10:00\nbob,s1,2,\n"
+    first = import_file(file, "--timezone", "UTC")
+    assert "ignored" not in first.out + import_file(file, "--timezone", "+00:00").out
+    for content in (file, file.replace(",4,", ",5,")):
+        moved = import_file(content, "--timezone", "+02:00")
+        assert "1 time ignored" in moved.out
+        assert {s["timestamp"] for s in moved.scores} == {s["timestamp"] for s in first.scores}
+
+
+def test_a_person_may_be_called_as_a_missing_value_is(import_file):
+    imported = import_file(HEADER + "Nan,s1,4\nNA,s1,2\n")
+    assert [score["metadata"]["actor"] for score in imported.scores] == ["Nan", "NA"]
+
+
 def test_an_import_never_revives_what_was_withdrawn(import_file):
     import_file(HEADER + "ann,s1,4\nbob,s1,2\n")
     with open_workspace("scorewire.db") as workspace:
@@ -32,6 +55,7 @@ def test_the_last_of_several_rows_stands_even_on_a_second_import(import_file):
         summary = json.loads(imported.out)
         assert (summary["pieces"], summary["superseded"], summary["unchanged"]) == (2, 2, unchanged)
         assert imported.values == [2, 4]
+    assert "line 3 by line 4" in import_file(HEADER + "bob,s1,2\nann,s1,3\nann,s1,4\n").out
 
 
 def test_rows_that_collide_under_one_actor_are_refused_until_they_have_keys(import_file):

@@ -5,8 +5,8 @@ from uuid import UUID, uuid5
 
 import pytest
 
-from scorewire import Feedback, StorageError, open_workspace
-from tests.support.samples import SPAN, TRACE, Review
+from scorewire import Feedback, StorageError, Verdict, open_workspace
+from tests.support.samples import SPAN, TRACE, Review, a_score
 
 ALICE = {"actor": "alice", "trace_id": TRACE}
 
@@ -114,6 +114,20 @@ async def test_the_session_is_no_part_of_the_identity_beside_a_trace(workspace):
 async def test_bad_feedback_is_refused_and_nothing_stored(workspace, feedback, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         await workspace.give(feedback, **ALICE | arguments)
+    assert await workspace.head_seq() == 0
+
+
+async def test_a_verdict_in_the_wrong_place_is_told_where_it_goes(workspace):
+    verdict = Verdict(value=Review(rating=1), evaluator="judge", version="1", trace_id=TRACE)
+    for mistaken in (
+        workspace.give(verdict, **ALICE),
+        workspace.give(a_score(), **ALICE),
+        workspace.record(verdict),
+        workspace.record([verdict]),
+        workspace.record(a_score()),
+    ):
+        with pytest.raises(TypeError, match=r"scores\(verdict\)"):
+            await mistaken
     assert await workspace.head_seq() == 0
 
 

@@ -118,7 +118,7 @@ def import_(
             ):
                 stored = store(spool, workspace.database, advance)
     if as_json:
-        print_json(_summary(checked, stored, problems))
+        print_json(_summary(checked, stored or Stored(), problems))
     elif stored:
         _say_summary(checked, stored)
     if stored is None:
@@ -165,12 +165,14 @@ def _check(
     return checked, problems
 
 
-def _summary(checked: Checked, stored: Stored | None, problems: list[Problem]) -> dict[str, object]:
+def _summary(checked: Checked, stored: Stored, problems: list[Problem]) -> dict[str, object]:
     return {
         "rows": checked.rows,
-        "pieces": stored.pieces if stored else 0,
-        "scores": stored.scores if stored else 0,
-        **{effect: stored.effects[effect] if stored else 0 for effect in get_args(Effect)},
+        "pieces": stored.pieces,
+        "scores": stored.scores,
+        **{effect: stored.effects[effect] for effect in get_args(Effect)},
+        "removed_scores": stored.removed_scores,
+        "kept_times": stored.kept_times,
         "superseded": checked.superseded,
         "invalid": checked.invalid,
         "ignored_columns": checked.unused_columns,
@@ -185,8 +187,15 @@ def _say_summary(checked: Checked, stored: Stored) -> None:
         f"{counted(stored.scores, 'score')}: {effects['new']:,} new, {effects['edited']:,} edited, "
         f"{effects['unchanged']:,} unchanged."
     )
+    if checked.first_superseded:
+        line, later_line = checked.first_superseded
+        say(
+            f"{counted(checked.superseded, 'row')} superseded by a later row for the same piece, "
+            f"such as line {line} by line {later_line}."
+        )
     for number, noun, fate in (
-        (checked.superseded, "row", "superseded by a later row for the same piece"),
+        (stored.removed_scores, "earlier score", "removed, where the file has no value"),
+        (stored.kept_times, "time", "ignored: a piece keeps the time that it was first given"),
         (effects["left_withdrawn"], "piece", "left withdrawn"),
         (checked.invalid, "invalid row", "skipped"),
     ):

@@ -116,4 +116,6 @@ def as_score(score: Any) -> Score:
     """Ours as it is; another library's score, such as evalr's, by its attributes."""
     if isinstance(score, Score):
         return score
+    if not hasattr(score, "data_type"):
+        raise TypeError("record() takes a list of Scores, such as scores(verdict) or [score]")
     return Score.model_validate(score, from_attributes=True)

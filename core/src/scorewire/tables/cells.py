@@ -16,6 +16,7 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "1,0"), True) | 
     ("false", "no", "n", "f", "0", "0.0", "0,0"), False
 )
 _ROUNDED_BY_SPREADSHEET = re.compile(r"\d([.,]\d+)?E\+\d+")
+_PLACEHOLDER = re.compile(r"#?n/?a|null|none|nan|undefined|[-\u2013\u2014]+|#[a-z/0]+[!?]", re.I)
 
 
 def as_text(cell: Any) -> str:
@@ -31,6 +32,14 @@ def read_id(cell: Any) -> str:
     text = as_text(cell).strip()
     if isinstance(cell, float) or _ROUNDED_BY_SPREADSHEET.fullmatch(text):
         raise InvalidValue("looks like an id that was rounded as a number; save the column as text")
+    return text
+
+
+def read_target(cell: Any) -> str:
+    """Unlike a person, who may be called Nan, no trace or session is called as a gap is."""
+    text = read_id(cell)
+    if _PLACEHOLDER.fullmatch(text):
+        raise InvalidValue("stands for a missing value; write the id, or leave the cell empty")
     return text
 
 

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from scorewire.errors import InvalidFile, InvalidValue
 from scorewire.mapping.fields import ModelField
 
-ID_COLUMNS = ("actor", "trace_id", "span_id", "session_id", "key")
-OWN_COLUMNS = (*ID_COLUMNS, "timestamp")
+OWN_COLUMNS = ("actor", "trace_id", "span_id", "session_id", "key", "timestamp")
 
 
 def loosely(text: str) -> str:

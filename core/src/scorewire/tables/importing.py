@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TextIO
 
 from scorewire.tables.columns import Columns
@@ -10,7 +10,8 @@ from scorewire.tables.records import read_table
 from scorewire.tables.rows import GoodRow, ImportOptions, Problem, RowReader
 from scorewire.tables.spool import Spool
 from scorewire.workspace.database import LOG_LOCK, Database
-from scorewire.workspace.giving import Effect, FeedbackWriter
+from scorewire.workspace.giving import Effect, FeedbackWriter, Given
+from scorewire.workspace.pieces import Draft
 
 _ROWS_PER_REPORT = 1000
 
@@ -20,6 +21,7 @@ class Checked:
     rows: int
     invalid: int
     superseded: int
+    first_superseded: tuple[int, int] | None
     unused_columns: list[str]
 
     @property
@@ -27,11 +29,21 @@ class Checked:
         return self.rows - self.invalid - self.superseded
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stored:
-    effects: Counter[Effect]
-    scores: int
+    effects: Counter[Effect] = field(default_factory=Counter)
+    scores: int = 0
     """Of the file's pieces that now stand, whether or not they are new."""
+    removed_scores: int = 0
+    kept_times: int = 0
+    """Pieces that keep their first time although the file has another."""
+
+    def add(self, draft: Draft, given: Given) -> None:
+        self.effects[given.effect] += 1
+        if given.effect != "left_withdrawn":
+            self.scores += len(draft.fields)
+            self.removed_scores += given.removed_scores
+            self.kept_times += draft.timestamp not in (None, given.timestamp)
 
     @property
     def pieces(self) -> int:
@@ -68,21 +80,17 @@ def check_file(
             "add a key column that tells them apart, or name one with --column key=HEADER"
         )
         on_problem(Problem(line, None, cause))
-    return Checked(rows, invalid, superseded, list(reader.unused))
+    return Checked(rows, invalid, superseded, spool.first_superseded(), list(reader.unused))
 
 
 def store(spool: Spool, database: Database, on_progress: Callable[[int], None]) -> Stored:
     """One transaction per batch, so that the application's own writes get their turn."""
-    effects: Counter[Effect] = Counter()
-    scores = 0
+    stored = Stored()
     for drafts in spool.standing():
         with database.transaction(LOG_LOCK) as transaction:
             writer = FeedbackWriter(transaction, [draft.piece for draft in drafts])
             for draft in drafts:
-                effect, _, _ = writer.give(draft, revive=False)
-                effects[effect] += 1
-                if effect != "left_withdrawn":
-                    scores += len(draft.fields)
+                stored.add(draft, writer.give(draft, revive=False))
             writer.write()
-        on_progress(effects.total())
-    return Stored(effects, scores)
+        on_progress(stored.effects.total())
+    return stored

@@ -65,7 +65,7 @@ def _lines(file: TextIO) -> Iterator[str]:
 def _wrong_encoding(file: TextIO) -> InvalidFile:
     return InvalidFile(
         f"the file is not {file.encoding} text; name its encoding with --encoding "
-        "(Excel writes cp1252 or utf-16), or save it as CSV UTF-8"
+        "(Excel writes cp1252 or utf-16), or save it as CSV UTF-8, as a workbook (.xlsx) must be"
     )
 
 

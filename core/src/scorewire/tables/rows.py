@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 
 from scorewire.errors import InvalidFile, InvalidValue, describe
 from scorewire.mapping.fields import model_fields
-from scorewire.tables.cells import as_text, read_field, read_id
-from scorewire.tables.columns import ID_COLUMNS, OWN_COLUMNS, Columns
+from scorewire.tables.cells import as_text, read_field, read_id, read_target
+from scorewire.tables.columns import OWN_COLUMNS, Columns
 from scorewire.tables.numbers import NumberFormat
 from scorewire.tables.records import Record, Table
 from scorewire.tables.times import TimeFormat
@@ -93,10 +93,12 @@ class RowReader:
             if (cell := cells.get(name)) is None:
                 continue
             try:
-                if name in ID_COLUMNS:
+                if name == "timestamp":
+                    own[name] = self._times.read(as_text(cell).strip())
+                elif name in ("actor", "key"):
                     own[name] = read_id(cell) or None
                 else:
-                    own[name] = self._times.read(as_text(cell).strip())
+                    own[name] = read_target(cell) or None
             except InvalidValue as error:
                 causes[name] = f"{_shown(cell)} {error}"
         if not (own["actor"] or self._options.actor):

@@ -35,6 +35,11 @@ class Spool:
         query = "SELECT total(rows - 1) FROM repeats WHERE NOT collide"
         return int(self._connection.execute(query).fetchone()[0])
 
+    def first_superseded(self) -> tuple[int, int] | None:
+        """The line of the first row that a later one supersedes, and the line that stands."""
+        query = "SELECT first, last FROM repeats WHERE NOT collide ORDER BY first LIMIT 1"
+        return next(self._connection.execute(query), None)
+
     def collisions(self) -> Iterator[tuple[int, int]]:
         """The line of each row that cannot be told from another, and that other's line."""
         return self._connection.execute(

@@ -26,6 +26,10 @@ class Database:
             raise WorkspaceClosed("this workspace is closed; call open_workspace() again")
         return self._storage.transaction(self.workspace_id, lock)
 
+    def head(self) -> int:
+        with self.transaction() as transaction:
+            return transaction.head()
+
     def close(self) -> None:
         self._closed = True
         self._storage.close()

@@ -17,13 +17,23 @@ _FEEDBACK = "feedback"
 Effect = Literal["new", "edited", "unchanged", "left_withdrawn"]
 
 
+class Given(NamedTuple):
+    effect: Effect
+    timestamp: datetime | None
+    seq: int
+    """Of the piece's last event."""
+    text: str | None = None
+    """That event's, if it is new."""
+    removed_scores: int = 0
+
+
 class _State(NamedTuple):
     """What the log says of one piece so far. It holds none of the feedback's text."""
 
     seq: int
     content_digest: str | None
     """None once the piece is withdrawn."""
-    timestamp: datetime | str | None
+    timestamp: datetime | None
     revisions: Mapping[str, int]
     """The revision of each field's standing score."""
     generations: Mapping[str, int]
@@ -44,14 +54,13 @@ class FeedbackWriter:
         self._rows: list[Row] = []
         self._outdated: dict[int, dict[str, Successor]] = {}
 
-    def give(self, draft: Draft, *, revive: bool = True) -> tuple[Effect, int, str | None]:
-        """The effect, the seq of the piece's last event, and that event's text if it is new."""
+    def give(self, draft: Draft, *, revive: bool = True) -> Given:
         piece = draft.piece
         old = self._state(piece)
         if old.content_digest == draft.content_digest:
-            return "unchanged", old.seq, None
+            return Given("unchanged", old.timestamp, old.seq)
         if old.seq and old.content_digest is None and not revive:
-            return "left_withdrawn", old.seq, None
+            return Given("left_withdrawn", None, old.seq)
         timestamp = old.timestamp or draft.timestamp or self._log.now
         revisions = {field: old.revisions.get(field, -1) + 1 for field in draft.fields}
         scores = [
@@ -72,7 +81,8 @@ class FeedbackWriter:
             "scores": scores,
         }
         seq, text = self._replace(piece, old, event, draft.content_digest, revisions)
-        return "edited" if old.content_digest else "new", seq, text
+        effect: Effect = "edited" if old.content_digest else "new"
+        return Given(effect, timestamp, seq, text, len(old.revisions.keys() - revisions))
 
     def withdraw(self, piece: Piece) -> tuple[int, str] | None:
         old = self._state(piece)
@@ -88,7 +98,10 @@ class FeedbackWriter:
 
     def _state(self, piece: Piece) -> _State:
         row = self._stored.get(self._keys[piece.identity])
-        return _NEVER_GIVEN if row is None else _State(*from_json(row.text))
+        if row is None:
+            return _NEVER_GIVEN
+        seq, content_digest, timestamp, *counts = from_json(row.text)
+        return _State(seq, content_digest, timestamp and datetime.fromisoformat(timestamp), *counts)
 
     def _replace(
         self,

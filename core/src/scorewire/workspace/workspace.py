@@ -13,6 +13,7 @@ from scorewire.errors import InvalidValue
 from scorewire.mapping.checks import checked_name
 from scorewire.mapping.score import Score
 from scorewire.mapping.text import clean_json
+from scorewire.mapping.verdict import Verdict
 from scorewire.ports.protocols import Closing, latest_by_id
 from scorewire.ports.threads import Workers
 from scorewire.workspace import cursors
@@ -86,15 +87,22 @@ class Workspace(Closing):
         """`give`, for code without an event loop."""
         if not isinstance(feedback, BaseModel):
             raise TypeError(f"give() takes an instance of a feedback type, not {feedback!r:.80}")
+        if isinstance(feedback, Verdict | Score):
+            raise TypeError(
+                "give() takes people's feedback; for an evaluator's, call "
+                "record(scores(verdict)) or record([score])"
+            )
         piece = identify(
             self.workspace_id, type(feedback), actor, trace_id, span_id, session_id, key
         )
         drafted = draft(piece, feedback, timestamp, source)
         with self._appending() as transaction:
             writer = FeedbackWriter(transaction, [piece])
-            _, seq, text = writer.give(drafted)
+            given = writer.give(drafted)
             writer.write()
-            return read_event(transaction, seq) if text is None else decode(seq, text)
+            if given.text is None:
+                return read_event(transaction, given.seq)
+            return decode(given.seq, given.text)
 
     async def withdraw(
         self,
@@ -187,12 +195,7 @@ class Workspace(Closing):
 
     async def head_seq(self) -> int:
         """The last envelope's seq, or 0."""
-
-        def load() -> int:
-            with self.database.transaction() as transaction:
-                return transaction.head()
-
-        return await self._workers.run(load)
+        return await self._workers.run(self.database.head)
 
     async def cursor(self, name: str) -> int:
         """The last seq that the named consumer has dealt with, or 0."""
