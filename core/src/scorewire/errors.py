@@ -25,6 +25,8 @@ class ScoresRejected(ScorewireError, ValueError):
     """
 
     def __init__(self, reasons: Mapping[str, str]) -> None:
+        if not isinstance(reasons, Mapping):
+            raise TypeError(f'write {type(self).__name__}({{score.id: "why"}}), to name each score')
         self.reasons = dict(reasons)
         super().__init__(self.reasons)
 

@@ -5,11 +5,23 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+from click.testing import CliRunner
 
-from scorewire import SinkUnavailable, open_workspace
+from scorewire import (
+    ScoresRejected,
+    SinkUnavailable,
+    TargetsMissing,
+    hookimpl,
+    open_workspace,
+    register_plugin,
+    unregister_plugin,
+)
+from scorewire.cli import main
 from tests.support.commands import COMMAND, exported, scorewire, scorewire_json
 from tests.support.processes import environment
 from tests.support.samples import (
+    SPAN,
+    TRACE,
     Review,
     ScriptedSink,
     a_score,
@@ -81,6 +93,45 @@ async def test_status_explains_what_is_stuck_and_retry_sends_it(workspace, datab
     langfuse.verdict = lambda body: None
     assert scorewire_json("retry", "langfuse", *at, *langfuse.arguments)["delivered"] == 1
     assert len(langfuse.values) == 3
+
+
+async def test_status_names_the_target_and_reason_of_what_is_pending(workspace, database):
+    def lacks_the_trace(scores):
+        raise TargetsMissing({score.id: "no such trace yet" for score in scores})
+
+    await workspace.record(many_scores(21, span_id=SPAN))
+    await quick_mirror(workspace, ScriptedSink(lacks_the_trace)).drain()
+    command = ("status", "--cursor", "test", "--workspace", database)
+    shown = scorewire(*command).stdout
+    assert "Pending, 20 of 21:" in shown
+    assert shown.count(f"review.rating on trace {TRACE}, span {SPAN}: no such trace yet") == 20
+    first = scorewire_json(*command)["pending"][0]
+    assert (first["trace_id"], first["reason"]) == (TRACE, "no such trace yet")
+
+
+def test_mirroring_an_empty_workspace_says_so():
+    assert "The workspace is empty" in scorewire("mirror", "memory", "--once").stderr
+
+
+def test_verbose_shows_where_a_sink_went_wrong():
+    def rejects_without_ids(scores):
+        raise ScoresRejected("too long")
+
+    class Plugin:
+        @hookimpl
+        def scorewire_sink(self, options):
+            return ScriptedSink(rejects_without_ids)
+
+    with open_workspace("scorewire.db") as workspace:
+        workspace.give_sync(Review(rating=1), actor="a", session_id="s")
+    command = ["mirror", "buggy", "--once", "--timeout", "2"]
+    register_plugin("buggy", Plugin())
+    try:
+        plain, verbose = (CliRunner().invoke(main, command + v).stderr for v in ([], ["-v"]))
+    finally:
+        unregister_plugin("buggy")
+    assert 'write ScoresRejected({score.id: "why"})' in plain
+    assert ("in rejects_without_ids" in plain, "in rejects_without_ids" in verbose) == (False, True)
 
 
 async def test_status_shows_a_replay_that_is_stuck():

@@ -21,8 +21,7 @@ def export(form: str, as_json: bool, url: str, workspace_id: str) -> None:
     """Write the standing scores to standard output."""
     render = as_json_lines if as_json or form == "jsonl" else as_csv
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-        with workspace.database.transaction() as transaction:
-            head = transaction.head()
+        head = workspace.database.head()
         if render is as_csv:
             _write(CSV_HEADER)
         # Only a file is sure not to show its lines on the same terminal as the bar.

@@ -1,6 +1,7 @@
 """`scorewire mirror` and `scorewire retry`."""
 
 import asyncio
+import logging
 import signal
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ import click
 
 from scorewire.cli.options import json_option, plugin_options, workspace_options
 from scorewire.cli.output import counted, print_json, print_table, progress_bar, say, warn
-from scorewire.cli.status import select_cursor
+from scorewire.cli.status import SURPRISE_HINT, select_cursor
 from scorewire.cli.tally import Tally, in_words
 from scorewire.mapping.score import Score
 from scorewire.mirror.mirror import FeedbackMirror
@@ -25,6 +26,20 @@ Result = TypeVar("Result")
 
 _CLOSING_SECONDS = 5
 
+
+def _log_tracebacks(_: click.Context, __: click.Parameter, verbose: bool) -> None:
+    if verbose:
+        logging.getLogger("scorewire").setLevel(logging.DEBUG)
+
+
+_verbose_option = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    expose_value=False,
+    callback=_log_tracebacks,
+    help="Show the traceback of a sink's failure.",
+)
 _cursor_option = click.option(
     "--cursor", metavar="NAME", help="The saved position's name.  [default: the sink's name]"
 )
@@ -46,6 +61,7 @@ _timeout_option = click.option(
 @plugin_options
 @workspace_options
 @json_option
+@_verbose_option
 def mirror(
     sink_name: str,
     cursor: str | None,
@@ -65,6 +81,8 @@ def mirror(
     if cursor is None and getattr(sink, "durable", True):
         cursor = sink_name
     with open_workspace(url, workspace_id=workspace_id) as workspace:
+        if not workspace.database.head():
+            warn(f"The workspace is empty. {SURPRISE_HINT}")
         if once:
             tally = Tally()
             counts = _run(_drain(workspace, sink, cursor, timeout, tally), sink)
@@ -83,6 +101,7 @@ def mirror(
 @plugin_options
 @workspace_options
 @json_option
+@_verbose_option
 def retry(
     sink_name: str,
     cursor: str | None,
@@ -160,7 +179,7 @@ def _report(
         )
         if cursor is None:
             say("This sink is not durable, so no cursor was saved.")
-        elif counts.set_aside:
+        elif counts.set_aside or counts.pending:
             say(f"See why with: scorewire status --cursor {cursor}")
         if counts.pending:
             say("A later run sends what is pending: deletes, and scores whose trace is missing.")

@@ -4,8 +4,10 @@ import json
 import logging
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from traceback import format_exception
 
 import click
 from rich import box
@@ -87,13 +89,15 @@ def progress_bar(
 
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        warn(self.format(record))
+        warn(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {record.getMessage()}")
+        if record.exc_info:
+            for line in "".join(format_exception(record.exc_info[1])).splitlines():
+                warn(f"    {line}")
 
 
 @contextmanager
 def log_to_stderr() -> Iterator[None]:
     handler = _StderrHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logger = logging.getLogger("scorewire")
     usual_level = logger.level
     logger.setLevel(logging.INFO)

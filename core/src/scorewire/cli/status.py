@@ -7,13 +7,18 @@ import click
 
 from scorewire.cli.options import json_option, workspace_options
 from scorewire.cli.output import Failure, counted, print_json, print_table, say
-from scorewire.mirror.ledger import Ledger
-from scorewire.mirror.status import CursorStatus, SetAside, read_set_aside, read_status
+from scorewire.mapping.score import Score
+from scorewire.mirror.status import CursorStatus, Stuck, read_status, read_stuck
 from scorewire.plugins.selection import open_workspace
+
+SURPRISE_HINT = "If that is a surprise, check --workspace and --workspace-id."
+_PENDING_LISTED = 20
 
 
 @click.command()
-@click.option("--cursor", metavar="NAME", help="Show one cursor, and list what it has set aside.")
+@click.option(
+    "--cursor", metavar="NAME", help="Show one cursor, and list the scores that are stuck."
+)
 @click.option(
     "--max-lag", type=click.IntRange(min=0), metavar="N", help="Exit 1 above N unsent events."
 )
@@ -23,19 +28,21 @@ def status(
     cursor: str | None, max_lag: int | None, url: str, workspace_id: str, as_json: bool
 ) -> None:
     """Show how far each cursor has come, and what is stuck."""
-    set_aside = None
+    lists: dict[str, list[Stuck]] = {}
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
         head, cursors = read_status(workspace.database)
         if cursor is not None:
             cursors = [select_cursor(cursors, cursor)]
-            set_aside = read_set_aside(Ledger(workspace.database, cursor))
+            set_aside, pending = read_stuck(workspace.database, cursor, _PENDING_LISTED)
+            lists = {"set_aside": set_aside, "pending": pending}
     if as_json:
         result = {"workspace_id": workspace_id, "head": head, "cursors": list(map(asdict, cursors))}
-        print_json(
-            result | ({} if set_aside is None else {"set_aside": list(map(asdict, set_aside))})
-        )
+        print_json(result | {name: list(map(_as_data, stuck)) for name, stuck in lists.items()})
     else:
-        _show(workspace_id, head, cursors, set_aside or [])
+        _show(workspace_id, head, cursors)
+        if lists:
+            _list("Set aside", set_aside, len(set_aside))
+            _list("Pending", pending, cursors[0].pending)
     # Before any mirror has run, everything is unsent.
     lag, name = max(
         ((c.lag, f"the cursor {c.name!r}") for c in cursors), default=(head, "mirroring")
@@ -52,10 +59,16 @@ def select_cursor(cursors: Sequence[CursorStatus], name: str) -> CursorStatus:
     raise Failure(f"there is no cursor {name!r} (the workspace has: {names}); check --cursor")
 
 
-def _show(
-    workspace_id: str, head: int, cursors: Sequence[CursorStatus], set_aside: Sequence[SetAside]
-) -> None:
-    doubt = "" if head else " It is empty; if that is a surprise, check --workspace-id."
+def _as_data(stuck: Stuck) -> dict[str, object]:
+    of_entry = ("seq", "score_id", "reason", "attempts", "action")
+    of_score = ("name", "trace_id", "span_id", "session_id")
+    return {name: getattr(stuck.entry, name) for name in of_entry} | {
+        name: stuck.score and getattr(stuck.score, name) for name in of_score
+    }
+
+
+def _show(workspace_id: str, head: int, cursors: Sequence[CursorStatus]) -> None:
+    doubt = "" if head else f" It is empty. {SURPRISE_HINT}"
     say(f"Workspace {workspace_id!r}, head {head:,}.{doubt}")
     if not cursors:
         say("No cursor yet. Start one with: scorewire mirror SINK")
@@ -70,12 +83,25 @@ def _show(
     for cursor in cursors:
         if cursor.last_error:
             say(f"Last error of {cursor.name}: {cursor.last_error}")
-    if set_aside:
-        say("")
-        print_table(
-            ["Seq", "Score id", "Attempts", "Why it was set aside"],
-            ([entry.seq, entry.score_id, entry.attempts, entry.reason] for entry in set_aside),
-        )
+
+
+def _list(title: str, listed: Sequence[Stuck], total: int) -> None:
+    if not listed:
+        return
+    say("")
+    say(f"{title}:" if len(listed) >= total else f"{title}, {len(listed)} of {total:,}:")
+    for entry, score in listed:
+        what = "An unreadable event" if score is None else f"{score.name} on {_target(score)}"
+        why = entry.reason or "it waits for its turn"
+        say(f"  {'Deleting ' if entry.action == 'delete' else ''}{what}: {why}")
+        attempts = counted(entry.attempts, "attempt")
+        say(f"    event {entry.seq}, score id {entry.score_id or 'unknown'}, {attempts}")
+
+
+def _target(score: Score) -> str:
+    if score.trace_id:
+        return f"trace {score.trace_id}" + (f", span {score.span_id}" if score.span_id else "")
+    return f"session {score.session_id}" if score.session_id else "no target"
 
 
 def _age(seconds: float | None) -> str:

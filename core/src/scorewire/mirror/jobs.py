@@ -51,8 +51,7 @@ class LogReader:
         self._database = database
 
     def head(self) -> int:
-        with self._database.transaction() as transaction:
-            return transaction.head()
+        return self._database.head()
 
     def page(self, after: int, until: int) -> Page:
         with self._database.transaction() as transaction:

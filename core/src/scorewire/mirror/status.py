@@ -2,9 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from scorewire.errors import StorageError
-from scorewire.mirror.ledger import Action, Books, Ledger
+from scorewire.mapping.score import Score
+from scorewire.mirror.jobs import LogReader
+from scorewire.mirror.ledger import Action, Books, Entry, Ledger
 from scorewire.workspace.cursors import positions
 from scorewire.workspace.database import Database
 from scorewire.workspace.events import read_event
@@ -20,6 +23,12 @@ class SetAside:
     reason: str
     attempts: int
     action: Action
+
+
+class Stuck(NamedTuple):
+    entry: Entry
+    score: Score | None
+    """None if its event cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +54,28 @@ def read_status(database: Database) -> tuple[int, list[CursorStatus]]:
 
 def read_set_aside(ledger: Ledger) -> list[SetAside]:
     with ledger.reading() as books:
-        entries = [entry for page in books.pages("set_aside") for entry in page]
-    entries.sort(key=lambda entry: (entry.seq, entry.score_id))
+        entries = _set_aside_entries(books)
     return [SetAside(e.seq, e.score_id, e.reason, e.attempts, e.action) for e in entries]
+
+
+def read_stuck(
+    database: Database, cursor: str, most_pending: int
+) -> tuple[list[Stuck], list[Stuck]]:
+    """All that is set aside, and the first of what is pending."""
+    with Ledger(database, cursor).reading() as books:
+        set_aside = _set_aside_entries(books)
+        pending = books.earliest("send", most_pending) + books.earliest("delete", most_pending)
+    log = LogReader(database)
+    return _with_scores(log, set_aside), _with_scores(log, sorted(pending[:most_pending]))
+
+
+def _set_aside_entries(books: Books) -> list[Entry]:
+    return sorted(entry for page in books.pages("set_aside") for entry in page)
+
+
+def _with_scores(log: LogReader, entries: list[Entry]) -> list[Stuck]:
+    scores = {job.entry: job.score for job in log.jobs_for(entries)[0]}
+    return [Stuck(entry, scores.get(entry)) for entry in entries]
 
 
 def _cursor_status(transaction: Transaction, name: str, position: int, head: int) -> CursorStatus:
