@@ -25,6 +25,12 @@ async def test_anything_but_phoenixs_confirmation_is_an_outage(server, fault):
         await sink.delete(a_score())
 
 
+async def test_a_confirmation_of_only_some_scores_is_an_outage(server):
+    server.fault = Reply(200, {"data": [{"id": "one"}]})
+    with pytest.raises(SinkUnavailable):
+        await get_sink("phoenix", base_url=server.url).record([a_score(id="a"), a_score(id="b")])
+
+
 async def test_a_score_without_a_target_is_rejected_before_any_request(server):
     with pytest.raises(ScoresRejected, match="needs a target"):
         await get_sink("phoenix", base_url=server.url).record([a_score(trace_id=None)])

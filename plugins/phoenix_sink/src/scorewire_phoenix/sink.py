@@ -69,7 +69,7 @@ class PhoenixScoreSink(PhoenixClient):
             "POST", f"/v1/{kind}_annotations", body=request_body(scores), params={"sync": "true"}
         )
         stored = reply.json().get("data") if reply.status == 200 else None
-        if isinstance(stored, list) and stored:
+        if isinstance(stored, list) and len(stored) == len(scores):
             return
         absent = _MISSING_TARGETS.fullmatch(reply.text) if reply.status == 404 else None
         if not absent and not _is_refusal(reply):
