@@ -29,12 +29,13 @@ from scorewire.plugins.discovery import (
 )
 from scorewire.plugins.hooks import hookimpl
 from scorewire.plugins.selection import get_config_store, get_sink, open_workspace
-from scorewire.ports.http import HttpConnection, HttpReply, basic_auth, parse_headers
-from scorewire.ports.options import from_options
-from scorewire.ports.protocols import Closing, ScoreConfigStore, ScoreSink, latest_by_id
-from scorewire.ports.threads import run_blocking
+from scorewire.ports import ScoreConfigStore, ScoreSink
+from scorewire.storage.port import FORMAT_VERSION, Row, Storage, Transaction
+from scorewire.toolkit.http import HttpConnection, HttpReply, basic_auth, parse_headers
+from scorewire.toolkit.options import from_options
+from scorewire.toolkit.sinks import Closing, latest_by_id
+from scorewire.toolkit.threads import run_blocking
 from scorewire.workspace.events import Envelope
-from scorewire.workspace.storage import FORMAT_VERSION, Row, Storage, Transaction
 from scorewire.workspace.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from scorewire.errors import ConfigsRefused, InvalidValue
 from scorewire.mapping.checks import checked_name
 from scorewire.mapping.configs import ScoreConfig, score_configs
 from scorewire.mapping.fields import snake_case_name
-from scorewire.ports.protocols import ScoreConfigStore
+from scorewire.ports import ScoreConfigStore
 
 _registry: dict[str, type["Feedback"]] = {}
 

@@ -19,7 +19,8 @@ from scorewire.mirror.mirror import FeedbackMirror
 from scorewire.mirror.status import read_status
 from scorewire.mirror.waiting import Counts
 from scorewire.plugins.selection import get_sink, open_workspace
-from scorewire.ports.protocols import ScoreSink, close
+from scorewire.ports import ScoreSink
+from scorewire.toolkit.sinks import close
 from scorewire.workspace.workspace import Workspace
 
 Result = TypeVar("Result")

@@ -13,7 +13,8 @@ from scorewire.errors import ConfigsRefused, PluginError
 from scorewire.feedback import sync_score_configs
 from scorewire.plugins.discovery import available_plugins, load_plugin, offers
 from scorewire.plugins.selection import get_config_store
-from scorewire.ports.protocols import ScoreConfigStore, close
+from scorewire.ports import ScoreConfigStore
+from scorewire.toolkit.sinks import close
 
 
 @click.command()

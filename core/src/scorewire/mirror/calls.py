@@ -8,7 +8,8 @@ from scorewire.errors import ScoresRejected, SinkUnavailable, TargetsMissing, de
 from scorewire.mapping.score import Score
 from scorewire.mirror.jobs import Job
 from scorewire.mirror.outcomes import Outcome, storable
-from scorewire.ports.protocols import ScoreSink, flush
+from scorewire.ports import ScoreSink
+from scorewire.toolkit.sinks import flush
 
 
 class SinkCalls:

@@ -13,8 +13,8 @@ from scorewire.mirror.ledger import Entry
 from scorewire.mirror.outcomes import Outcome, settle, storable
 from scorewire.mirror.pacing import requested_wait, until_it_works
 from scorewire.mirror.route import Route
-from scorewire.mirror.tasks import finish_even_if_cancelled, wait_for
-from scorewire.ports.threads import run_blocking
+from scorewire.toolkit.tasks import finish_even_if_cancelled, wait_for
+from scorewire.toolkit.threads import run_blocking
 
 
 class Deleter:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from scorewire.storage.port import Row, Transaction
 from scorewire.workspace import cursors
 from scorewire.workspace.database import Database, digest, pages_of_rows
-from scorewire.workspace.storage import Row, Transaction
 
 _SENDERS = "senders"
 

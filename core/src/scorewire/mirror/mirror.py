@@ -12,12 +12,13 @@ from scorewire.mirror.route import Route
 from scorewire.mirror.status import SetAside, read_set_aside
 from scorewire.mirror.tenure import serve
 from scorewire.mirror.waiting import Counts, Snapshot, work_until_done
-from scorewire.ports.protocols import ScoreSink, flush
-from scorewire.ports.threads import run_blocking
+from scorewire.ports import ScoreSink
+from scorewire.storage.sqlite import IN_MEMORY, SQLiteStorage
+from scorewire.toolkit.sinks import flush
+from scorewire.toolkit.threads import run_blocking
 from scorewire.workspace.cursors import checked_count
 from scorewire.workspace.database import Database, checked_label
 from scorewire.workspace.events import Envelope, scores_of
-from scorewire.workspace.sqlite import IN_MEMORY, SQLiteStorage
 from scorewire.workspace.workspace import Workspace
 
 

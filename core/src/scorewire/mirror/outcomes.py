@@ -7,7 +7,8 @@ from scorewire.mapping.text import clean_text
 from scorewire.mirror.jobs import Job
 from scorewire.mirror.ledger import Action, Books, Entry, key_of
 from scorewire.mirror.pacing import Timings
-from scorewire.ports.protocols import ScoreSink, delete_delay
+from scorewire.ports import ScoreSink
+from scorewire.toolkit.sinks import delete_delay
 
 _LONGEST_REASON = 2000
 

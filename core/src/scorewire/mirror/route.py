@@ -11,8 +11,8 @@ from scorewire.mirror.ledger import Action, Ledger
 from scorewire.mirror.outcomes import set_aside
 from scorewire.mirror.pacing import Timings, until_it_works
 from scorewire.mirror.reporting import Reporter
-from scorewire.ports.protocols import ScoreSink
-from scorewire.ports.threads import run_blocking
+from scorewire.ports import ScoreSink
+from scorewire.toolkit.threads import run_blocking
 
 Result = TypeVar("Result")
 

@@ -16,8 +16,8 @@ from scorewire.mirror.ledger import Books, Entry
 from scorewire.mirror.outcomes import Outcome, forget_older, schedule, set_aside, settle, storable
 from scorewire.mirror.pacing import BatchSize, requested_wait, until_it_works
 from scorewire.mirror.route import Route
-from scorewire.mirror.tasks import finish_even_if_cancelled, poll
-from scorewire.ports.threads import run_blocking
+from scorewire.toolkit.tasks import finish_even_if_cancelled, poll
+from scorewire.toolkit.threads import run_blocking
 from scorewire.workspace.wakeup import listening
 
 

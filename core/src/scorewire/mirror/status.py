@@ -8,10 +8,10 @@ from scorewire.errors import StorageError
 from scorewire.mapping.score import Score
 from scorewire.mirror.jobs import LogReader
 from scorewire.mirror.ledger import Action, Books, Entry, Ledger
+from scorewire.storage.port import Transaction
 from scorewire.workspace.cursors import positions
 from scorewire.workspace.database import Database
 from scorewire.workspace.events import read_event
-from scorewire.workspace.storage import Transaction
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from scorewire.mirror.lease import Lease
 from scorewire.mirror.outcomes import schedule
 from scorewire.mirror.route import Route
 from scorewire.mirror.sender import Sender
-from scorewire.mirror.tasks import PARTING_SECONDS, poll, running
-from scorewire.ports.threads import run_blocking
+from scorewire.toolkit.tasks import PARTING_SECONDS, poll, running
+from scorewire.toolkit.threads import run_blocking
 
 
 async def serve(route: Route, until: int | None, on_commit: Callable[[], None]) -> None:

@@ -9,9 +9,9 @@ from typing import Self
 from scorewire.errors import SinkUnavailable
 from scorewire.mirror.ledger import Books, Ledger, SenderState
 from scorewire.mirror.route import Route
-from scorewire.mirror.tasks import running, wait_for
 from scorewire.mirror.tenure import serve
-from scorewire.ports.threads import run_blocking
+from scorewire.toolkit.tasks import running, wait_for
+from scorewire.toolkit.threads import run_blocking
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any
 
 import pluggy
 
-from scorewire.ports.protocols import ScoreConfigStore, ScoreSink
-from scorewire.workspace.storage import Storage
+from scorewire.ports import ScoreConfigStore, ScoreSink
+from scorewire.storage.port import Storage
 
 PROJECT = "scorewire"
 

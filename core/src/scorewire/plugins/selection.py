@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl
 from scorewire.errors import InvalidValue, PluginError, ScorewireError, describe
 from scorewire.plugins.discovery import available_plugins, load_plugin, offers
 from scorewire.plugins.hooks import OFFERS
-from scorewire.ports.protocols import ScoreConfigStore, ScoreSink
-from scorewire.workspace.sqlite import DEFAULT_TIMEOUT, SQLiteStorage
-from scorewire.workspace.storage import Storage
+from scorewire.ports import ScoreConfigStore, ScoreSink
+from scorewire.storage.port import Storage
+from scorewire.storage.sqlite import DEFAULT_TIMEOUT, SQLiteStorage
 from scorewire.workspace.workspace import Workspace
 
 _SCHEME = re.compile(r"\s*([a-zA-Z][a-zA-Z0-9+._-]+)://")

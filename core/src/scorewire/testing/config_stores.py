@@ -4,7 +4,7 @@ from collections.abc import Collection
 from uuid import uuid4
 
 from scorewire.mapping.configs import ScoreConfig
-from scorewire.ports.protocols import ScoreConfigStore
+from scorewire.ports import ScoreConfigStore
 from scorewire.testing.rules import require, rule
 
 

@@ -8,8 +8,9 @@ from uuid import uuid4
 
 from scorewire.errors import InvalidValue
 from scorewire.mapping.score import DATA_TYPES, Score, ScoreDataType, ScoreValue
-from scorewire.ports.protocols import ScoreSink, delete_delay, flush
+from scorewire.ports import ScoreSink
 from scorewire.testing.rules import require, rule
+from scorewire.toolkit.sinks import delete_delay, flush
 
 _OPTIONAL_PARTS = ("trace_id", "span_id", "session_id", "timestamp", "metadata")
 _LARGE_BATCH = 1200

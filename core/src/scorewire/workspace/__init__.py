@@ -1,1 +1,1 @@
-"""The durable, ordered log of feedback, and the storage beneath it."""
+"""The log's one owner: nothing else decodes an event or knows what outdates it."""

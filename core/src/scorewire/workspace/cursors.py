@@ -1,8 +1,8 @@
 """Consumers' positions in the log."""
 
 from scorewire.errors import InvalidValue
+from scorewire.storage.port import Row, Transaction
 from scorewire.workspace.database import pages_of_rows
-from scorewire.workspace.storage import Row, Transaction
 
 _CURSORS = "cursors"
 _MAX_SEQ = 2**63 - 1

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from scorewire.errors import InvalidValue, WorkspaceClosed
 from scorewire.mapping.checks import checked_name
-from scorewire.workspace.storage import Row, Storage, Transaction
+from scorewire.storage.port import Row, Storage, Transaction
 
 # Every append holds this lock until it commits, so the log's order is the order of commits.
 LOG_LOCK = "log"

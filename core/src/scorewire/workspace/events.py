@@ -17,7 +17,7 @@ from scorewire.mapping.score import (
     ScoreValue,
     score_from_checked,
 )
-from scorewire.workspace.storage import Transaction
+from scorewire.storage.port import Transaction
 
 MAX_EVENT_BYTES = 1_000_000
 

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 from pydantic_core import from_json, to_json
 
 from scorewire.mapping.ids import feedback_score_id
+from scorewire.storage.port import Row, Transaction
 from scorewire.workspace.events import Appender
 from scorewire.workspace.outdated import Successor, mark_outdated
 from scorewire.workspace.pieces import Draft, Piece
-from scorewire.workspace.storage import Row, Transaction
 
 _FEEDBACK = "feedback"
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from pydantic_core import from_json, to_json
 
 from scorewire.mapping.score import Score
+from scorewire.storage.port import Row, Transaction
 from scorewire.workspace.database import PAGE_LENGTH, PAGE_SIZE, Database
 from scorewire.workspace.events import decode, scores_of
-from scorewire.workspace.storage import Row, Transaction
 
 _OUTDATED = "outdated"
 

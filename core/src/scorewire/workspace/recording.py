@@ -11,10 +11,10 @@ from pydantic_core import from_json, to_json
 from scorewire.errors import ScoresRejected
 from scorewire.mapping.checks import Target
 from scorewire.mapping.score import Score
+from scorewire.storage.port import Row, Transaction
 from scorewire.workspace.database import digest
 from scorewire.workspace.events import MAX_EVENT_BYTES, Appender, first_problem
 from scorewire.workspace.outdated import Successor, mark_outdated
-from scorewire.workspace.storage import Row, Transaction
 
 _RECORDED = "recorded"
 _SCORES_PER_EVENT = 1000

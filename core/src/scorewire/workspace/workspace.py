@@ -14,15 +14,15 @@ from scorewire.mapping.checks import checked_name
 from scorewire.mapping.score import Score
 from scorewire.mapping.text import clean_json
 from scorewire.mapping.verdict import Verdict
-from scorewire.ports.protocols import Closing, latest_by_id
-from scorewire.ports.threads import Workers
+from scorewire.storage.port import Storage, Transaction
+from scorewire.toolkit.sinks import Closing, latest_by_id
+from scorewire.toolkit.threads import Workers
 from scorewire.workspace import cursors
 from scorewire.workspace.database import LOG_LOCK, Database, checked_label, pages_of_events
 from scorewire.workspace.events import Appender, Envelope, check_size, decode, read_event
 from scorewire.workspace.giving import FeedbackWriter
 from scorewire.workspace.pieces import draft, identify
 from scorewire.workspace.recording import checked_again, record_scores
-from scorewire.workspace.storage import Storage, Transaction
 from scorewire.workspace.wakeup import announce_write
 
 

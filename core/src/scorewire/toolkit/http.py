@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from scorewire.errors import InvalidOption, SinkUnavailable, describe
-from scorewire.ports.threads import run_blocking
+from scorewire.toolkit.threads import run_blocking
 
 _EXCERPT_LENGTH = 300
 _SHORTEST_SECRET = 4

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from scorewire.errors import StorageError
-from scorewire.workspace.storage import FORMAT_VERSION, Row
+from scorewire.storage.port import FORMAT_VERSION, Row
 
 IN_MEMORY = ":memory:"
 DEFAULT_TIMEOUT = 10.0

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
-from scorewire.ports.threads import Workers
+from scorewire.toolkit.threads import Workers
 
 PARTING_SECONDS = 1
 

@@ -1,10 +1,10 @@
 """The two ports that a backend's plugin implements."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Protocol, Self, runtime_checkable
+from collections.abc import Collection, Sequence
+from typing import Protocol, runtime_checkable
 
 from scorewire.mapping.configs import ScoreConfig
-from scorewire.mapping.score import Score, as_score
+from scorewire.mapping.score import Score
 
 
 @runtime_checkable
@@ -33,35 +33,3 @@ class ScoreConfigStore(Protocol):
 
     async def create(self, config: ScoreConfig, /) -> None:
         """Add a config. Raise `ValueError` for one that the backend will never take."""
-
-
-class Closing:
-    """Gives `async with` to a class that overrides `aclose`."""
-
-    async def aclose(self) -> None:
-        """Let go of connections and other resources."""
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        await self.aclose()
-
-
-def latest_by_id(scores: Iterable[Score]) -> list[Score]:
-    """The last score of each id. Look-alikes, such as evalr's, become Scorewire's `Score`."""
-    return list({score.id: score for score in map(as_score, scores)}.values())
-
-
-async def flush(sink: ScoreSink) -> None:
-    if hasattr(sink, "flush"):
-        await sink.flush()
-
-
-async def close(sink_or_store: object) -> None:
-    if hasattr(sink_or_store, "aclose"):
-        await sink_or_store.aclose()
-
-
-def delete_delay(sink: ScoreSink) -> float:
-    return float(getattr(sink, "delete_delay", None) or 0)

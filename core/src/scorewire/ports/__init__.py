@@ -1,1 +1,0 @@
-"""What a sink or a config store must do, and the parts that most of them need."""

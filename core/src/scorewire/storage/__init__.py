@@ -1,0 +1,1 @@
+"""The storage port, and SQLite. Neither knows a rule of the workspace or the mirror."""

@@ -1,0 +1,1 @@
+"""What plugin authors use: HTTP, options, threads, and finding refused scores."""
