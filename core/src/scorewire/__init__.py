@@ -41,12 +41,12 @@ from scorewire.workspace.workspace import Workspace
 if TYPE_CHECKING:
     from scorewire.mirror.mirror import FeedbackMirror
     from scorewire.mirror.pacing import Timings
+    from scorewire.mirror.runner import Counts
     from scorewire.mirror.status import SetAside
-    from scorewire.mirror.waiting import Counts
 else:
     # Loaded on first use, because most processes only give feedback.
     _MIRROR_MODULES = {
-        "Counts": "waiting",
+        "Counts": "runner",
         "FeedbackMirror": "mirror",
         "SetAside": "status",
         "Timings": "pacing",

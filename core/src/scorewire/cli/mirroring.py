@@ -16,8 +16,8 @@ from scorewire.cli.status import SURPRISE_HINT, select_cursor
 from scorewire.cli.tally import Tally, in_words
 from scorewire.mapping.score import Score
 from scorewire.mirror.mirror import FeedbackMirror
+from scorewire.mirror.runner import Counts
 from scorewire.mirror.status import read_status
-from scorewire.mirror.waiting import Counts
 from scorewire.plugins.selection import get_sink, open_workspace
 from scorewire.ports import ScoreSink
 from scorewire.toolkit.sinks import close

@@ -6,20 +6,20 @@ from contextlib import suppress
 from functools import partial
 
 from scorewire.errors import SinkUnavailable, StorageError
-from scorewire.mirror.calls import SinkCalls
-from scorewire.mirror.jobs import Job
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Entry
-from scorewire.mirror.outcomes import Outcome, settle, storable
+from scorewire.mirror.ledger import Outcome, settle, storable
+from scorewire.mirror.outlet import Outlet
 from scorewire.mirror.pacing import requested_wait, until_it_works
 from scorewire.mirror.route import Route
 from scorewire.toolkit.tasks import finish_even_if_cancelled, wait_for
 from scorewire.toolkit.threads import run_blocking
+from scorewire.workspace.books import Entry
+from scorewire.workspace.log import Job
 
 
 class Deleter:
     def __init__(
-        self, route: Route, lease: Lease, calls: SinkCalls, on_commit: Callable[[], None]
+        self, route: Route, lease: Lease, calls: Outlet, on_commit: Callable[[], None]
     ) -> None:
         self.list_changed = asyncio.Event()
         self._route = route

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from uuid import uuid4
 
 from scorewire.errors import LeaseLost
-from scorewire.mirror.ledger import Books, Ledger
+from scorewire.workspace.books import Books, Ledger
 
 
 class Lease:

@@ -1,156 +1,87 @@
-"""What is stored for a cursor: its position, its sender's state and its three lists."""
+"""What became of a call to a sink, and what that means for a cursor's lists."""
 
-import json
-import math
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from scorewire.storage.port import Row, Transaction
-from scorewire.workspace import cursors
-from scorewire.workspace.database import Database, digest, pages_of_rows
+from scorewire.mapping.text import clean_text
+from scorewire.mirror.pacing import Timings
+from scorewire.ports import ScoreSink
+from scorewire.toolkit.sinks import delete_delay
+from scorewire.workspace.books import Action, Books, Entry, key_of
+from scorewire.workspace.log import Job
 
-_SENDERS = "senders"
-
-Action = Literal["send", "delete"]
-ListName = Literal["send", "delete", "set_aside"]
-"""Pending sends, pending deletes, and what was given up on."""
-
-WHOLE_EVENT = ""
-"""The score id in the entry of an event that cannot be read."""
+_LONGEST_REASON = 2000
 
 
 @dataclass
-class SenderState:
-    """Times are by the database's clock, and totals count from the cursor's first use."""
+class Outcome:
+    """What became of each job of a batch."""
 
-    owner: str | None = None
-    lease_until: float = 0
-    replay_after: int | None = None
-    """How far a rewind has come. The saved position is never lowered."""
-    sends_held_until: float = 0
-    deletes_held_until: float = 0
-    send_error: str | None = None
-    delete_error: str | None = None
-    delivered: int = 0
-    deleted: int = 0
-    refused: int = 0
-    failed_deletes: int = 0
+    accepted: list[Job] = field(default_factory=list)
+    outdated: list[Job] = field(default_factory=list)
+    rejected: list[tuple[Job, str]] = field(default_factory=list)
+    targets_missing: bool = False
+    unsettled: list[Job] = field(default_factory=list)
+    """Beside a rejection, nothing is claimed of these, so they are sent again."""
 
 
-class Entry(NamedTuple):
-    """A score on one of the lists. It points into the log, and holds none of the score's text."""
-
-    seq: int
-    score_id: str
-    action: Action
-    attempts: int = 0
-    reason: str = ""
-    missing_since: float | None = None
-    due: float | None = None
-
-    @property
-    def key(self) -> str:
-        return key_of(self.score_id or f"\0{self.seq}")
+def storable(reason: object) -> str:
+    return clean_text(str(reason)[:_LONGEST_REASON])
 
 
-def key_of(score_id: str) -> str:
-    return digest(score_id.encode())
+def settle(books: Books, action: Action, outcome: Outcome, timings: Timings) -> list[Entry]:
+    """Write an outcome into the lists, and return the entries that it sets aside."""
+    rejected = [job for job, _ in outcome.rejected]
+    answered = outcome.accepted + rejected
+    renewed = _take_off(books, action, answered + outcome.outdated)
+    earlier = books.find("set_aside", [key_of(job.score.id) for job in rejected])
+    forget_older(books, [(job.seq, job.score.id) for job in answered])
+    waiting, given_up = [], []
+    for job, reason in outcome.rejected:
+        key = key_of(job.score.id)
+        old = job.entry or earlier.get(key)
+        attempts = old.attempts + 1 if old else 1
+        entry = Entry(job.seq, job.score.id, action, attempts, reason)
+        since = (old and old.missing_since) or books.now
+        if not outcome.targets_missing or books.now - since >= timings.target_patience:
+            given_up.append(entry)
+        elif key not in renewed:
+            due = books.now + timings.backoff(attempts)
+            waiting.append(entry._replace(missing_since=since, due=due))
+    books.add(action, waiting)
+    set_aside(books, given_up)
+    return given_up
 
 
-class Books:
-    """One cursor's rows, inside one transaction."""
-
-    def __init__(self, transaction: Transaction, cursor: str) -> None:
-        self._transaction = transaction
-        self._cursor = cursor
-        row = transaction.get(_SENDERS, [cursor]).get(cursor)
-        self.state = SenderState() if row is None else SenderState(**json.loads(row.text))
-        self.now = transaction.now()
-
-    def position(self) -> int:
-        return cursors.position(self._transaction, self._cursor)
-
-    def resume_after(self) -> int:
-        """The seq after which the sender is to go on."""
-        replay_after = self.state.replay_after
-        return self.position() if replay_after is None else replay_after
-
-    def start_after(self, seq: int) -> None:
-        position = cursors.move_forward(self._transaction, self._cursor, seq)
-        self.state.replay_after = seq if seq < position else None
-
-    def advance(self, after: int, reached: int) -> None:
-        """Note that the events from `after` to `reached` are dealt with."""
-        if self.resume_after() == after:
-            self.start_after(reached)
-        else:  # somebody moved the cursor meanwhile, and that stands
-            cursors.move_forward(self._transaction, self._cursor, reached)
-
-    def count(self, name: ListName) -> int:
-        return self._transaction.count(self._collection(name))
-
-    def has_entries(self, name: ListName) -> bool:
-        return bool(self._transaction.scan(self._collection(name), "", 1))
-
-    def earliest(self, name: Action, limit: int) -> list[Entry]:
-        return [_entry(row) for row in self._transaction.earliest(self._collection(name), limit)]
-
-    def next_due(self, name: Action) -> float:
-        """Infinity when nothing is pending."""
-        return next((entry.due or 0 for entry in self.earliest(name, 1)), math.inf)
-
-    def pages(self, name: ListName) -> Iterator[list[Entry]]:
-        for rows in pages_of_rows(self._transaction, self._collection(name)):
-            yield [_entry(row) for row in rows]
-
-    def find(self, name: ListName, keys: Sequence[str]) -> dict[str, Entry]:
-        rows = self._transaction.get(self._collection(name), keys) if keys else {}
-        return {key: _entry(row) for key, row in rows.items()}
-
-    def add(self, name: ListName, entries: Iterable[Entry]) -> None:
-        """Add or replace entries, but never a later version of a score by an earlier one."""
-        added = {entry.key: entry for entry in entries}
-        present = self.find(name, list(added))
-        rows = [
-            Row(key, json.dumps(entry), entry.due)
-            for key, entry in added.items()
-            if present.get(key, entry).seq <= entry.seq
-        ]
-        if rows:
-            self._transaction.put(self._collection(name), rows)
-
-    def remove(self, name: ListName, keys: Sequence[str]) -> None:
-        if keys:
-            self._transaction.remove(self._collection(name), keys)
-
-    def save_state(self) -> None:
-        self._transaction.put(_SENDERS, [Row(self._cursor, json.dumps(vars(self.state)))])
-
-    def _collection(self, name: ListName) -> str:
-        return f"{name}/{self._cursor}"
+def schedule(books: Books, entries: Sequence[Entry], sink: ScoreSink) -> None:
+    """Make work pending: sends at once, and deletes after the sink's delay if it can delete."""
+    books.add("send", [e._replace(due=books.now) for e in entries if e.action == "send"])
+    if hasattr(sink, "delete"):
+        due = books.now + delete_delay(sink)
+        books.add("delete", [e._replace(due=due) for e in entries if e.action == "delete"])
 
 
-def _entry(row: Row) -> Entry:
-    return Entry(*json.loads(row.text))
+def set_aside(books: Books, entries: Sequence[Entry]) -> None:
+    books.add("set_aside", [entry._replace(due=None) for entry in entries])
+    books.state.refused += len(entries)
 
 
-class Ledger:
-    """Opens a cursor's books."""
+def forget_older(books: Books, versions: Sequence[tuple[int, str]]) -> None:
+    """These scores, each a seq and an id, are dealt with; drop what the lists still say of them."""
+    if not versions:
+        return
+    if books.has_entries("set_aside"):
+        books.remove("set_aside", [key_of(score_id) for _, score_id in versions])
+    if books.has_entries("send"):
+        # An entry for the same version stays: a stale sender may have overwritten it just now.
+        seqs = {key_of(score_id): seq for seq, score_id in versions}
+        pending = books.find("send", list(seqs))
+        books.remove("send", [key for key, entry in pending.items() if entry.seq < seqs[key]])
 
-    def __init__(self, database: Database, cursor: str) -> None:
-        self._database = database
-        self._cursor = cursor
 
-    @contextmanager
-    def reading(self) -> Iterator[Books]:
-        with self._database.transaction() as transaction:
-            yield Books(transaction, self._cursor)
-
-    @contextmanager
-    def writing(self) -> Iterator[Books]:
-        with self._database.transaction(cursors.cursor_lock(self._cursor)) as transaction:
-            books = Books(transaction, self._cursor)
-            yield books
-            books.save_state()
+def _take_off(books: Books, action: Action, jobs: Sequence[Job]) -> set[str]:
+    """Remove the jobs' entries. Those written again meanwhile stay; return their keys."""
+    tried = {job.entry.key: job.entry for job in jobs if job.entry}
+    renewed = {key for key, now in books.find(action, list(tried)).items() if now != tried[key]}
+    books.remove(action, [key for key in tried if key not in renewed])
+    return renewed

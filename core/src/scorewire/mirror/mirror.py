@@ -3,22 +3,20 @@
 from functools import partial
 
 from scorewire.mapping.score import Score
-from scorewire.mirror.jobs import LogReader
-from scorewire.mirror.ledger import Ledger
 from scorewire.mirror.pacing import Timings
 from scorewire.mirror.reporting import OnBatch, Reporter, untraced
-from scorewire.mirror.retrying import make_due_again
 from scorewire.mirror.route import Route
+from scorewire.mirror.runner import Counts, Snapshot, make_due_again, serve, work_until_done
 from scorewire.mirror.status import SetAside, read_set_aside
-from scorewire.mirror.tenure import serve
-from scorewire.mirror.waiting import Counts, Snapshot, work_until_done
 from scorewire.ports import ScoreSink
 from scorewire.storage.sqlite import IN_MEMORY, SQLiteStorage
 from scorewire.toolkit.sinks import flush
 from scorewire.toolkit.threads import run_blocking
+from scorewire.workspace.books import Ledger
 from scorewire.workspace.cursors import checked_count
 from scorewire.workspace.database import Database, checked_label
 from scorewire.workspace.events import Envelope, scores_of
+from scorewire.workspace.log import LogReader
 from scorewire.workspace.workspace import Workspace
 
 

@@ -9,7 +9,7 @@ from opentelemetry import context, metrics
 
 from scorewire.errors import SinkUnavailable, describe
 from scorewire.mapping.score import Score
-from scorewire.mirror.ledger import Entry
+from scorewire.workspace.books import Entry
 
 logger = logging.getLogger("scorewire.mirror")
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from scorewire.mirror.jobs import Job, LogReader
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Action, Ledger
-from scorewire.mirror.outcomes import set_aside
+from scorewire.mirror.ledger import set_aside
 from scorewire.mirror.pacing import Timings, until_it_works
 from scorewire.mirror.reporting import Reporter
 from scorewire.ports import ScoreSink
 from scorewire.toolkit.threads import run_blocking
+from scorewire.workspace.books import Action, Ledger
+from scorewire.workspace.log import Job, LogReader
 
 Result = TypeVar("Result")
 

@@ -9,15 +9,15 @@ from functools import partial
 from typing import NamedTuple
 
 from scorewire.errors import SinkUnavailable, StorageError
-from scorewire.mirror.calls import SinkCalls
-from scorewire.mirror.jobs import Job, Page
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Books, Entry
-from scorewire.mirror.outcomes import Outcome, forget_older, schedule, set_aside, settle, storable
+from scorewire.mirror.ledger import Outcome, forget_older, schedule, set_aside, settle, storable
+from scorewire.mirror.outlet import Outlet
 from scorewire.mirror.pacing import BatchSize, requested_wait, until_it_works
 from scorewire.mirror.route import Route
 from scorewire.toolkit.tasks import finish_even_if_cancelled, poll
 from scorewire.toolkit.threads import run_blocking
+from scorewire.workspace.books import Books, Entry
+from scorewire.workspace.log import Job, Page
 from scorewire.workspace.wakeup import listening
 
 
@@ -38,7 +38,7 @@ class Sender:
         self,
         route: Route,
         lease: Lease,
-        calls: SinkCalls,
+        calls: Outlet,
         until: int | None,
         on_commit: Callable[[], None],
     ) -> None:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from scorewire.errors import StorageError
 from scorewire.mapping.score import Score
-from scorewire.mirror.jobs import LogReader
-from scorewire.mirror.ledger import Action, Books, Entry, Ledger
 from scorewire.storage.port import Transaction
+from scorewire.workspace.books import Action, Books, Entry, Ledger
 from scorewire.workspace.cursors import positions
 from scorewire.workspace.database import Database
 from scorewire.workspace.events import read_event
+from scorewire.workspace.log import LogReader
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scorewire.errors import StorageError
 from scorewire.mapping.score import Score
-from scorewire.mirror.ledger import WHOLE_EVENT, Entry
+from scorewire.workspace.books import WHOLE_EVENT, Entry
 from scorewire.workspace.database import PAGE_LENGTH, PAGE_SIZE, Database
 from scorewire.workspace.events import decode, scores_of
 from scorewire.workspace.outdated import last_version, read_outdated

@@ -6,13 +6,13 @@ from functools import partial
 
 from scorewire.errors import ScoresRejected, SinkUnavailable, TargetsMissing, describe
 from scorewire.mapping.score import Score
-from scorewire.mirror.jobs import Job
-from scorewire.mirror.outcomes import Outcome, storable
+from scorewire.mirror.ledger import Outcome, storable
 from scorewire.ports import ScoreSink
 from scorewire.toolkit.sinks import flush
+from scorewire.workspace.log import Job
 
 
-class SinkCalls:
+class Outlet:
     """Each call gives an outcome, or raises `SinkUnavailable` for what is no verdict on its jobs.
 
     A sink has one queue, so a flush may take what the other task queued, and then fail.
