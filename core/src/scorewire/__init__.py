@@ -30,9 +30,10 @@ from scorewire.plugins.discovery import (
 from scorewire.plugins.hooks import hookimpl
 from scorewire.plugins.selection import get_config_store, get_sink, open_workspace
 from scorewire.ports import ScoreConfigStore, ScoreSink
-from scorewire.storage.port import FORMAT_VERSION, Row, Storage, Transaction
+from scorewire.storage.port import ERASED_FORMAT_VERSION, FORMAT_VERSION, Row, Storage, Transaction
 from scorewire.toolkit.http import HttpConnection, HttpReply, basic_auth, parse_headers
 from scorewire.toolkit.options import from_options
+from scorewire.toolkit.refusals import find_refused
 from scorewire.toolkit.sinks import Closing, latest_by_id
 from scorewire.toolkit.threads import run_blocking
 from scorewire.workspace.events import Envelope
@@ -59,6 +60,7 @@ else:
 
 
 __all__ = [
+    "ERASED_FORMAT_VERSION",
     "FORMAT_VERSION",
     "MAX_TEXT",
     "Closing",
@@ -95,6 +97,7 @@ __all__ = [
     "available_plugins",
     "basic_auth",
     "feedback_types",
+    "find_refused",
     "from_options",
     "get_config_store",
     "get_sink",

@@ -1,6 +1,8 @@
 """The options that several commands share."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
@@ -59,3 +61,41 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 
 def workspace_options(command: Command) -> Command:
     return _workspace_url_option(workspace_id_option(command))
+
+
+class Moment(click.ParamType):
+    name = "date"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> datetime:
+        try:
+            moment = datetime.fromisoformat(str(value).strip())
+        except ValueError:
+            self.fail("write it as 2026-03-05 or 2026-03-05T14:00+01:00", param, ctx)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+_FILTERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "actor": ("--actor", {"metavar": "NAME", "help": "Only this person's scores."}),
+    "evaluator": ("--evaluator", {"metavar": "NAME", "help": "Only this evaluator's scores."}),
+    "version": ("--version", {"metavar": "V", "help": "Only this version of an evaluator."}),
+    "type_name": ("--type", {"metavar": "NAME", "help": "Only names that start with NAME."}),
+    "trace_id": ("--trace-id", {"metavar": "ID", "help": "Only scores on this trace."}),
+    "session_id": ("--session-id", {"metavar": "ID", "help": "Only scores in this session."}),
+    "since": ("--since", {"type": Moment(), "help": "Only from this time on; UTC by default."}),
+    "until": ("--until", {"type": Moment(), "help": "Only before this time."}),
+}
+
+
+def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `--actor` and the other filters. The command gets those that were given as `where`."""
+
+    @wraps(command)
+    def with_where(**arguments: Any) -> Any:
+        where = {name: given for name in _FILTERS if (given := arguments.pop(name)) is not None}
+        return command(**arguments, where=where)
+
+    for name, (flag, settings) in reversed(_FILTERS.items()):
+        click.option(flag, name, **settings)(with_where)
+    return with_where

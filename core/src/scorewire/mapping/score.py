@@ -23,7 +23,7 @@ from scorewire.mapping.checks import (
     checked_text,
     checked_timestamp,
 )
-from scorewire.mapping.text import clean_text
+from scorewire.mapping.text import clean_text, explanation_text
 
 ScoreDataType = Literal["NUMERIC", "BOOLEAN", "CATEGORICAL", "TEXT"]
 ScoreValue = bool | float | str
@@ -53,6 +53,8 @@ class Score(FrozenModel):
     confidence: Confidence | None = None
     source: Mapping[str, str] = Field(default_factory=lambda: NO_SOURCE)
     revision: Annotated[int, Field(ge=0)] = 0
+    explanation: Annotated[str | None, AfterValidator(explanation_text)] = None
+    subject: CleanText | None = None
 
     @property
     def metadata(self) -> dict[str, str | float]:

@@ -6,6 +6,7 @@ from typing import Any
 from scorewire.errors import InvalidValue
 
 MAX_TEXT = 500
+MAX_EXPLANATION = 10_000
 _MAX_NESTING = 100
 
 
@@ -19,6 +20,11 @@ def clean_text(text: str) -> str:
 def score_text(text: str) -> str:
     """Text as a score carries it: clean, and at most `MAX_TEXT` characters."""
     return clean_text(text[: 2 * MAX_TEXT])[:MAX_TEXT]
+
+
+def explanation_text(text: str | None) -> str | None:
+    """An explanation as a score carries it. An empty one is none."""
+    return clean_text(text[: 2 * MAX_EXPLANATION])[:MAX_EXPLANATION] if text else None
 
 
 def clean_json(data: Any, _depth: int = 0) -> Any:

@@ -97,6 +97,8 @@ def scores(
                 "confidence": verdict.confidence.get(config.field),
                 "source": NO_SOURCE,
                 "revision": 0,
+                "explanation": None,
+                "subject": subject,
             }
         )
         for config, scored in score_values(type(value), vars(value), type_name=type_name)

@@ -1,10 +1,12 @@
 """The storage port. It holds text and knows no rule of the workspace or the mirror."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, runtime_checkable
 
 FORMAT_VERSION = 1
+ERASED_FORMAT_VERSION = 1001
+"""Format 1 with events erased or pruned. Scorewire 0.1 would misread that, and refuses this."""
 
 
 class Row(NamedTuple):
@@ -76,3 +78,58 @@ class Storage(Protocol):
 
     def close(self) -> None:
         """Let go of every connection."""
+
+
+# What follows is optional. Nothing is ever added above, because released plugins would lack it.
+
+
+@runtime_checkable
+class ErasingTransaction(Transaction, Protocol):
+    """The transaction of an `ErasingStorage`.
+
+    Both methods stamp the database with `ERASED_FORMAT_VERSION`, in this transaction.
+    """
+
+    def replace_events(self, events: Sequence[tuple[int, str]]) -> None:
+        """Overwrite these events' texts. A new text may come back with spaces after it."""
+
+    def drop_events(self, seqs: Sequence[int]) -> None:
+        """Remove those of the events that exist."""
+
+
+@runtime_checkable
+class ErasingStorage(Storage, Protocol):
+    """A storage whose transactions are `ErasingTransaction`s. `erase` and `prune` need one."""
+
+    def scrub(self) -> None:
+        """Clear what was replaced or removed out of the files, as far as the database allows.
+
+        Raises `StorageError` if that is held up, so that it must be called again.
+        """
+
+
+class SeekingTransaction(Transaction, Protocol):
+    """Spares a distant database a round trip for each of many scattered events."""
+
+    def events_at(self, seqs: Sequence[int], max_size: int) -> list[tuple[int, str]]:
+        """Those that exist, in order, ending with the one that takes them past `max_size`."""
+
+
+class PrefetchingStorage(Storage, Protocol):
+    """Spares a distant database the round trips for rows that a writer is known to need."""
+
+    def prefetching_transaction(
+        self, workspace_id: str, lock: str, keys: Mapping[str, Sequence[str]]
+    ) -> AbstractContextManager[Transaction]:
+        """`transaction`, which will `get` these keys, by collection, and ask for the head."""
+
+
+class WatchableStorage(Storage, Protocol):
+    """Lets one query look for news on behalf of all of a process's idle mirrors."""
+
+    @property
+    def location(self) -> Hashable:
+        """Equal for storages that reach the same database in the same way."""
+
+    def heads(self, workspace_ids: Sequence[str]) -> list[int]:
+        """The head of each workspace, in that order, as cheaply as may be."""

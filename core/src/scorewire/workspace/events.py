@@ -161,6 +161,8 @@ def scores_of(envelope: Envelope, workspace_id: str) -> list[Score]:
                 "confidence": None,
                 "source": source,
                 "revision": field.revision,
+                "explanation": None,
+                "subject": event.key,
             }
         )
         for field in event.scores

@@ -86,6 +86,9 @@ def _change(key: str, score: Score, row: Row | None, now: datetime) -> _Change |
     fields = dict(vars(score), source=dict(sorted(score.source.items())))
     fields.update(zip(("trace_id", "span_id", "session_id"), target, strict=True))
     fields.update(timestamp=None, revision=None)
+    for name in ("explanation", "subject"):  # so that digests from before these fields still hold
+        if fields[name] is None:
+            del fields[name]
     content_digest = digest(to_json(fields))
     if content_digest == old.content_digest:
         return None
