@@ -7,20 +7,28 @@ import os
 import re
 import time
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, unquote_plus, urlencode, urlsplit
+
+from pydantic_core import to_json
 
 from scorewire.errors import InvalidOption, SinkUnavailable, describe
 from scorewire.toolkit.threads import run_blocking
 
 _EXCERPT_LENGTH = 300
 _SHORTEST_SECRET = 4
+_PASSING_SECRETS_KEPT = 256
+_PATIENT_TRIES = 8
+_PATIENT_SECONDS = 300
 _HEADER_NAME = re.compile(r"[\w.!#$%&'*+^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 _PUBLIC_HEADER = re.compile(r"content-.*|accept.*|user-agent|x-fern-.*|.*-sdk-.*")
+
+Params = Mapping[str, str | int | Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -62,15 +70,10 @@ class HttpConnection:
         if not 0 < timeout < math.inf:
             raise InvalidOption(f"{backend}'s timeout must be a positive number of seconds")
         self._url, credentials = _split_credentials(backend, url)
-        self._headers = {
-            name.lower(): value.strip()
-            for name, value in {**credentials, **(headers or {})}.items()
-        }
-        for name, value in self._headers.items():
-            if not _HEADER_VALUE.fullmatch(value):
-                raise InvalidOption(f"{backend}'s {name} header must be one line of ASCII text")
+        self._headers = _checked_headers(backend, {**credentials, **(headers or {})})
         query_values = [pair.partition("=")[2] for pair in urlsplit(self._url).query.split("&")]
         self._secrets = _secrets(self._headers, query_values)
+        self._passing_secrets: deque[str] = deque(maxlen=_PASSING_SECRETS_KEPT)
         self._backend = backend
         self._make_client = client
         self._borrowed = borrowed
@@ -89,27 +92,44 @@ class HttpConnection:
         path: str = "",
         *,
         body: bytes | None = None,
-        params: Mapping[str, str | int] | None = None,
+        json: Any = None,
+        params: Params | None = None,
+        headers: Mapping[str, str] | None = None,
+        patient: bool = False,
     ) -> HttpReply:
         """The reply, whatever its status. Raises `SinkUnavailable` if there is none.
 
-        Redirects are not followed: they lead to login pages, which answer 200.
+        Redirects are not followed: they lead to login pages, which answer 200. A `patient`
+        request waits out rate limits, for up to five minutes, before it returns a 429.
         """
-        url = self._url.rstrip("/") + path if path else self._url
+        url = _join(self._url, path, params or {})
+        own_headers = _checked_headers(self._backend, headers or {})
+        self._passing_secrets.extend(_secrets(own_headers, ()))
+        if json is not None:
+            if body is not None:
+                raise TypeError("give a request a body or json, but not both")
+            body = to_json(json)
+            own_headers.setdefault("content-type", "application/json")
 
         def send(client: Any) -> HttpReply:
             response = client.request(
                 method,
                 url,
                 content=body,
-                params=params,
-                headers=self._headers,
+                headers=self._headers | own_headers,
                 timeout=self._timeout,
                 follow_redirects=False,
             )
             return HttpReply(response.status_code, response.headers, response.content)
 
         reply: HttpReply = await self.call(send)
+        give_up = time.monotonic() + _PATIENT_SECONDS
+        for tries in range(_PATIENT_TRIES - 1 if patient else 0):
+            pause = _rate_limit_pause(reply, default=2**tries)
+            if pause is None or time.monotonic() + pause > give_up:
+                break
+            await asyncio.sleep(pause)
+            reply = await self.call(send)
         return reply
 
     async def call(self, use: Callable[[Any], Any]) -> Any:
@@ -132,11 +152,11 @@ class HttpConnection:
             message += " without confirming anything (check the URL, and any proxy or login)"
         if excerpt := self.redact(reply.text):
             message += f": {excerpt}"
-        return SinkUnavailable(message, _seconds_to_wait(reply.headers.get("retry-after", "")))
+        return SinkUnavailable(message, _seconds_to_wait(reply))
 
     def redact(self, text: str) -> str:
         """A backend's words, fit for a message: one short line, without our secrets."""
-        for secret in self._secrets:
+        for secret in sorted({*self._secrets, *self._passing_secrets}, key=len, reverse=True):
             text = text.replace(secret, "***")
         words = text[: 10 * _EXCERPT_LENGTH].split()
         return "".join(filter(str.isprintable, " ".join(words)))[:_EXCERPT_LENGTH]
@@ -179,6 +199,27 @@ def _split_credentials(backend: str, url: str) -> tuple[str, dict[str, str]]:
     raise InvalidOption(f"{backend}'s URL must look like https://host or http://host:port")
 
 
+def _join(base_url: str, path: str, params: Params) -> str:
+    """The base's own query goes with every request, less the names that `params` sets."""
+    address, _, base_query = base_url.partition("#")[0].partition("?")
+    path, _, path_query = path.partition("?")
+    pairs = [
+        pair
+        for pair in f"{base_query}&{path_query}".split("&")
+        if unquote_plus(pair.partition("=")[0]) not in params
+    ]
+    query = "&".join(filter(None, [*pairs, urlencode(params, doseq=True)]))
+    return (address.rstrip("/") + path if path else address) + (f"?{query}" if query else "")
+
+
+def _checked_headers(backend: str, headers: Mapping[str, str]) -> dict[str, str]:
+    checked = {name.lower(): value.strip() for name, value in headers.items()}
+    for name, value in checked.items():
+        if not _HEADER_VALUE.fullmatch(value):
+            raise InvalidOption(f"{backend}'s {name} header must be one line of ASCII text")
+    return checked
+
+
 def _secrets(headers: Mapping[str, str], others: Iterable[str]) -> list[str]:
     secrets = set(others)
     for name, value in headers.items():
@@ -189,13 +230,22 @@ def _secrets(headers: Mapping[str, str], others: Iterable[str]) -> list[str]:
         if scheme == "Basic":
             with suppress(ValueError):
                 secrets.add(b64decode(token).decode().partition(":")[2])
-    return sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
 
 
-def _seconds_to_wait(retry_after: str) -> float | None:
+def _rate_limit_pause(reply: HttpReply, default: float) -> float | None:
+    """How long to wait before asking again, or None if the reply is no rate limit."""
+    if reply.status not in (429, 503):
+        return None
+    asked = _seconds_to_wait(reply)
+    return default if asked is None and reply.status == 429 else asked
+
+
+def _seconds_to_wait(reply: HttpReply) -> float | None:
     """`Retry-After` is a number of seconds or a date."""
     from email.utils import parsedate_to_datetime  # slow to import, and rarely needed
 
+    retry_after = reply.headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0.0, float(retry_after))
     with suppress(ValueError):
