@@ -1,13 +1,21 @@
 """Posting writes in requests of a size, and by a route, that this server takes."""
 
+from collections import deque
 from collections.abc import Sequence
+from functools import partial
 
-from scorewire import HttpConnection, run_blocking
+from scorewire import HttpConnection, find_refused, run_blocking
 from scorewire_langfuse.routes import ARRAY, INGESTION, ApiRoute, Reasons
 from scorewire_langfuse.writes import Write
 
 _MAX_REQUEST_BYTES = 990_000
 _NO_SUCH_ROUTE = (404, 405, 410)
+
+Encoded = tuple[Write, bytes]
+
+
+class _NoSuchRoute(Exception):
+    """Holds the reply that said so."""
 
 
 class Poster:
@@ -18,59 +26,48 @@ class Poster:
         self._route = INGESTION
         self._max_bytes = _MAX_REQUEST_BYTES
 
-    async def post(self, writes: Sequence[Write], *, may_reroute: bool = True) -> Reasons:
+    async def post(self, writes: Sequence[Write]) -> Reasons:
         """Every write is accepted or has a reason, or this raises `SinkUnavailable`."""
-        reasons: Reasons = {}
-        start = 0
-        while start < len(writes):
-            route = self._route
-            count, body = await run_blocking(_pack, route, writes, start, self._max_bytes)
-            batch = writes[start : start + count]
-            reasons |= await self._post_one_request(route, batch, body, may_reroute)
-            start += count
-        return reasons
-
-    async def _post_one_request(
-        self, route: ApiRoute, batch: Sequence[Write], body: bytes, may_reroute: bool
-    ) -> Reasons:
-        if len(body) > _MAX_REQUEST_BYTES:
-            return _too_large(batch[0], body)
-        reply = await self._connection.request("POST", route.path, body=body)
-        if reply.status in _NO_SUCH_ROUTE and may_reroute:
-            return await self._post_by_other_route(route, batch)
-        if reply.status == 413:
-            if len(batch) == 1:
-                return _too_large(batch[0], body)
-            self._max_bytes = min(self._max_bytes, len(body) // 2)
-            return await self.post(batch, may_reroute=may_reroute)
-        reasons = route.read_reply(self._connection, reply, batch)
-        if reasons is None:
-            half = len(batch) // 2
-            return await self.post(batch[:half]) | await self.post(batch[half:])
-        return reasons
-
-    async def _post_by_other_route(self, missing: ApiRoute, batch: Sequence[Write]) -> Reasons:
-        self._route = ARRAY if missing is INGESTION else INGESTION
+        route = self._route
         try:
-            return await self.post(batch, may_reroute=False)
-        except BaseException:
-            self._route = missing  # that 404 may have been a proxy's, during a restart
-            raise
+            return await self._post_by(route, writes)
+        except _NoSuchRoute:
+            route = ARRAY if route is INGESTION else INGESTION
+        try:
+            reasons = await self._post_by(route, writes)
+        except _NoSuchRoute as missing:
+            raise self._connection.unavailable(missing.args[0]) from None
+        self._route = route  # only now: that 404 may have been a proxy's, during a restart
+        return reasons
+
+    async def _post_by(self, route: ApiRoute, writes: Sequence[Write]) -> Reasons:
+        waiting = deque(await run_blocking(lambda: [(w, route.encode(w)) for w in writes]))
+        reasons: Reasons = {}
+        while waiting:
+            batch = _take(waiting, self._max_bytes - len(route.wrapper))
+            reasons |= await find_refused(batch, partial(self._send, route))
+        return reasons
+
+    async def _send(self, route: ApiRoute, batch: Sequence[Encoded]) -> Reasons | None:
+        writes, parts = zip(*batch, strict=True)
+        body = route.wrapper % b",".join(parts)
+        if len(body) <= (self._max_bytes if len(batch) > 1 else _MAX_REQUEST_BYTES):
+            reply = await self._connection.request("POST", route.path, body=body)
+            if reply.status in _NO_SUCH_ROUTE:
+                raise _NoSuchRoute(reply)
+            if reply.status != 413:
+                return route.read_reply(self._connection, reply, writes)
+            if len(batch) > 1:
+                self._max_bytes = min(self._max_bytes, len(body) // 2)
+        return None if len(batch) > 1 else _too_large(writes[0], body)
 
 
-def _pack(
-    route: ApiRoute, writes: Sequence[Write], start: int, max_bytes: int
-) -> tuple[int, bytes]:
+def _take(waiting: deque[Encoded], room: int) -> list[Encoded]:
     """As many writes as fit, and at least one."""
-    parts: list[bytes] = []
-    size = len(route.wrapper)
-    for index in range(start, len(writes)):
-        part = route.encode(writes[index])
-        size += len(part) + 1
-        if parts and size > max_bytes:
-            break
-        parts.append(part)
-    return len(parts), route.wrapper % b",".join(parts)
+    batch: list[Encoded] = []
+    while waiting and ((room := room - len(waiting[0][1]) - 1) >= 0 or not batch):
+        batch.append(waiting.popleft())
+    return batch
 
 
 def _too_large(write: Write, body: bytes) -> Reasons:

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
 )
 from opentelemetry.sdk.resources import Resource
 
-from scorewire import HttpReply, ScoresRejected, SinkUnavailable, run_blocking
+from scorewire import HttpReply, ScoresRejected, SinkUnavailable, find_refused, run_blocking
 from scorewire_otel.events import Event
 from scorewire_otel.settings import connect, sdk_is_disabled
 
@@ -33,7 +33,7 @@ class OtlpTransport:
             raise SinkUnavailable("OTEL_SDK_DISABLED is true, so nothing is sent; unset it")
         reasons: dict[str, str] = {}
         for start in range(0, len(events), _EVENTS_PER_REQUEST):
-            reasons |= await self._post(events[start : start + _EVENTS_PER_REQUEST])
+            reasons |= await find_refused(events[start : start + _EVENTS_PER_REQUEST], self._post)
         if reasons:
             raise ScoresRejected(reasons)
 
@@ -43,12 +43,11 @@ class OtlpTransport:
     async def aclose(self) -> None:
         await self._connection.aclose()
 
-    async def _post(self, events: Sequence[Event]) -> dict[str, str]:
+    async def _post(self, events: Sequence[Event]) -> dict[str, str] | None:
         body = await run_blocking(self._encode, events)
         reply = await self._connection.request("POST", body=body)
         if reply.status == 413 and len(events) > 1:
-            half = len(events) // 2
-            return await self._post(events[:half]) | await self._post(events[half:])
+            return None
         refusal = self._refusal(reply, len(events))
         # The reply names no record, so a refusal stands for the whole request.
         return {event.score_id: refusal for event in events} if refusal else {}

@@ -3,8 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
-from scorewire import HttpReply, Score, ScoresRejected, TargetsMissing, latest_by_id, run_blocking
+from scorewire import (
+    HttpReply,
+    Score,
+    ScoresRejected,
+    TargetsMissing,
+    find_refused,
+    latest_by_id,
+    run_blocking,
+)
 from scorewire_phoenix.annotations import NO_TARGET, request_body, target_of
 from scorewire_phoenix.server import PhoenixClient
 
@@ -32,7 +41,8 @@ class PhoenixScoreSink(PhoenixClient):
         missing: dict[str, str] = {}
         for kind, alike in by_kind.items():
             for start in range(0, len(alike), _SCORES_PER_REQUEST):
-                await self._post(kind, alike[start : start + _SCORES_PER_REQUEST], refused, missing)
+                batch = alike[start : start + _SCORES_PER_REQUEST]
+                refused |= await find_refused(batch, partial(self._post, kind, missing))
         if refused:
             raise ScoresRejected(refused)
         if missing:
@@ -62,30 +72,28 @@ class PhoenixScoreSink(PhoenixClient):
                 raise ScoresRejected({score.id: reason})
 
     async def _post(
-        self, kind: str, scores: Sequence[Score], refused: dict[str, str], missing: dict[str, str]
-    ) -> None:
+        self, kind: str, missing: dict[str, str], scores: Sequence[Score]
+    ) -> dict[str, str] | None:
+        """Store the scores, less those whose target is absent, which join `missing`."""
         # Without sync, Phoenix answers first and may drop the annotation later.
         reply = await self._connection.request(
             "POST", f"/v1/{kind}_annotations", body=request_body(scores), params={"sync": "true"}
         )
         stored = reply.json().get("data") if reply.status == 200 else None
         if isinstance(stored, list) and len(stored) == len(scores):
-            return
+            return {}
         absent = _MISSING_TARGETS.fullmatch(reply.text) if reply.status == 404 else None
         if not absent and not _is_refusal(reply):
             raise self._connection.unavailable(reply)
+        # One bad annotation keeps its whole request from being stored.
         if absent and (waiting := _named_in(absent[1], scores)):
             for score in waiting:
                 missing[score.id] = f"Phoenix has no {kind} {target_of(score)[1]} yet"
-            parts = [[score for score in scores if score.id not in missing]]
-        elif len(scores) == 1:
-            refused[scores[0].id] = f"Phoenix refused it: {self._connection.redact(reply.text)}"
-            return
-        else:
-            parts = [list(scores[: len(scores) // 2]), list(scores[len(scores) // 2 :])]
-        # One bad annotation keeps its whole request from being stored.
-        for part in filter(None, parts):
-            await self._post(kind, part, refused, missing)
+            rest = [score for score in scores if score.id not in missing]
+            return await find_refused(rest, partial(self._post, kind, missing))
+        if len(scores) > 1:
+            return None
+        return {scores[0].id: f"Phoenix refused it: {self._connection.redact(reply.text)}"}
 
 
 def _is_refusal(reply: HttpReply) -> bool:
