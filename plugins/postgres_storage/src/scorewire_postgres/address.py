@@ -2,6 +2,7 @@
 
 import os
 import re
+from hashlib import sha256
 from typing import Any
 from urllib.parse import quote
 
@@ -39,6 +40,7 @@ class Address:
         ):
             raise StorageError(_BAD_URL)
         self.settings: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
+        self.location = sha256(repr(sorted(self.settings.items())).encode()).hexdigest()
         secrets = (given.get("password"), given.get("sslpassword"), os.environ.get("PGPASSWORD"))
         self._secrets = [form for s in filter(None, secrets) for form in (s, quote(s, safe=""))]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import psycopg
 
-from scorewire import FORMAT_VERSION, StorageError
+from scorewire import ERASED_FORMAT_VERSION, FORMAT_VERSION, StorageError
 from scorewire_postgres.transaction import lock_id
 
 _TABLES = f"""
@@ -51,7 +51,7 @@ def _check_format(connection: psycopg.Connection[Any], tables: list[str]) -> Non
         raise StorageError(
             "the schema 'scorewire' is not a Scorewire workspace; use another database"
         )
-    if found[0] > FORMAT_VERSION:
+    if found[0] > FORMAT_VERSION and found[0] != ERASED_FORMAT_VERSION:
         raise StorageError(
             f"this database has format version {found[0]}, newer than this release's "
             f"{FORMAT_VERSION}; upgrade Scorewire"

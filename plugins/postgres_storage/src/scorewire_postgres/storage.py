@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import psycopg
@@ -60,6 +60,22 @@ class PostgresStorage:
                     yield PostgresTransaction(connection, workspace_id, now)
             finally:
                 pool.putconn(connection)
+
+    def prefetching_transaction(
+        self, workspace_id: str, lock: str, keys: Mapping[str, Sequence[str]]
+    ) -> AbstractContextManager[PostgresTransaction]:
+        return self.transaction(workspace_id, lock)
+
+    @property
+    def location(self) -> Hashable:
+        return self._address.location
+
+    def heads(self, workspace_ids: Sequence[str]) -> list[int]:
+        with self.transaction("") as transaction:
+            return transaction.heads(workspace_ids)
+
+    def scrub(self) -> None:
+        """Old versions of rows are left to autovacuum."""
 
     def close(self) -> None:
         if pool := self._pools.pop(os.getpid(), None):

@@ -7,9 +7,14 @@ from typing import Any
 
 import psycopg
 
-from scorewire import Row
+from scorewire import ERASED_FORMAT_VERSION, FORMAT_VERSION, Row
 
 _ROWS = "SELECT key, text, due FROM scorewire.records WHERE workspace = %s AND collection = %s"
+# Once stamped it matches no row, so it locks none.
+_STAMP = (
+    f"UPDATE scorewire.format SET version = {ERASED_FORMAT_VERSION}"
+    f" WHERE version = {FORMAT_VERSION}"
+)
 
 
 def lock_id(*names: str) -> int:
@@ -31,6 +36,14 @@ class PostgresTransaction:
         query = "SELECT seq FROM scorewire.events WHERE workspace = %s ORDER BY seq DESC LIMIT 1"
         return next((int(seq) for (seq,) in self._run(query)), 0)
 
+    def heads(self, workspaces: Sequence[str]) -> list[int]:
+        found = self._connection.execute(
+            "SELECT (SELECT max(seq) FROM scorewire.events WHERE workspace = w)"
+            " FROM unnest(%b::text[]) AS w",
+            [list(workspaces)],
+        )
+        return [seq or 0 for (seq,) in found]
+
     def append(self, events: Sequence[tuple[int, str]]) -> None:
         self._run(
             "INSERT INTO scorewire.events SELECT %s, * FROM unnest(%b::bigint[], %b::text[])",
@@ -49,6 +62,33 @@ class PostgresTransaction:
             limit,
             max_size,
         ).fetchall()
+
+    def events_at(self, seqs: Sequence[int], max_size: int) -> list[tuple[int, str]]:
+        return self._run(
+            "SELECT seq, text FROM ("
+            "  SELECT *, sum(octet_length(text)) OVER (ORDER BY seq) - octet_length(text) AS before"
+            "  FROM scorewire.events WHERE workspace = %s AND seq = ANY(%b::bigint[])"
+            ") AS sized WHERE before <= %s ORDER BY seq",
+            list(seqs),
+            max_size,
+        ).fetchall()
+
+    def replace_events(self, events: Sequence[tuple[int, str]]) -> None:
+        self._connection.execute(_STAMP)
+        self._run(
+            "UPDATE scorewire.events SET text = new.text FROM (SELECT %s::text AS w) AS scope,"
+            " unnest(%b::bigint[], %b::text[]) AS new (seq, text)"
+            " WHERE workspace = w AND events.seq = new.seq",
+            [seq for seq, _ in events],
+            [text for _, text in events],
+        )
+
+    def drop_events(self, seqs: Sequence[int]) -> None:
+        self._connection.execute(_STAMP)
+        self._run(
+            "DELETE FROM scorewire.events WHERE workspace = %s AND seq = ANY(%b::bigint[])",
+            list(seqs),
+        )
 
     def get(self, collection: str, keys: Sequence[str]) -> dict[str, Row]:
         if len(keys) == 1:
