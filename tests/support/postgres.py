@@ -29,6 +29,22 @@ def _program(name):
     return found
 
 
+def dump(url):
+    """Every workspace in the database, as the manual's `pg_dump` saves them."""
+    command = [_program("pg_dump"), "--schema=scorewire", "--no-owner", "--no-privileges", url]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+
+
+def restore(url, dump):
+    """Puts every workspace back as it was dumped, in one transaction. Clients may stay."""
+    command = [_program("psql"), "-Xq", "--single-transaction", "--set=ON_ERROR_STOP=1"]
+    # Clients take `events` first too, so this waits for them and cannot deadlock with them.
+    steps = ["-c", "DROP TABLE IF EXISTS scorewire.events"]
+    steps += ["-c", "DROP SCHEMA IF EXISTS scorewire CASCADE", "-f", "-"]
+    done = subprocess.run([*command, *steps, url], input=dump, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
+
 class Postgres:
     """Its databases belong to `app`, an ordinary role that signs in with a password."""
 
