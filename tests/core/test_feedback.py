@@ -81,3 +81,26 @@ async def test_sync_creates_the_rest_when_one_is_refused(langfuse):
     assert list(raised.value.reasons) == [too_long[1].name]
     assert raised.value.created == [config["name"] for config in langfuse.configs]
     assert len(langfuse.configs) == 2
+
+
+def test_two_functions_may_each_define_a_class_of_one_name():
+    def first():
+        class Ballot(Feedback):
+            up: bool
+
+        return Ballot
+
+    def second():
+        class Ballot(Feedback):
+            stars: int
+
+        return Ballot
+
+    names = [score_configs(define())[0].name for define in (first, second)]
+    assert names == ["ballot.up", "ballot.stars"]
+
+
+def test_two_modules_may_not():
+    type("Poll", (Feedback,), {"__module__": "shop"})
+    with pytest.raises(ValueError, match=r"shop\.Poll already has the feedback name"):
+        type("Poll", (Feedback,), {"__module__": "forum"})

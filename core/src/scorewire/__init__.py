@@ -17,6 +17,7 @@ from scorewire.errors import (
 )
 from scorewire.feedback import Feedback, feedback_types, sync_score_configs
 from scorewire.mapping.configs import ScoreConfig, score_configs, score_values
+from scorewire.mapping.markers import Explains, Scored
 from scorewire.mapping.score import Score, ScoreDataType
 from scorewire.mapping.text import MAX_TEXT
 from scorewire.mapping.verdict import Verdict, scores
@@ -67,6 +68,7 @@ __all__ = [
     "ConfigsRefused",
     "Counts",
     "Envelope",
+    "Explains",
     "Feedback",
     "FeedbackMirror",
     "HttpConnection",
@@ -81,6 +83,7 @@ __all__ = [
     "ScoreConfigStore",
     "ScoreDataType",
     "ScoreSink",
+    "Scored",
     "ScoresRejected",
     "ScorewireError",
     "SetAside",

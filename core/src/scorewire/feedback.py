@@ -1,16 +1,19 @@
 """Feedback types, their registry, and keeping a backend's score configs in step with them."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from scorewire.errors import ConfigsRefused, InvalidValue
+from scorewire.errors import ConfigsRefused, InvalidValue, describe
 from scorewire.mapping.checks import checked_name
 from scorewire.mapping.configs import ScoreConfig, score_configs
 from scorewire.mapping.fields import snake_case_name
 from scorewire.ports import ScoreConfigStore
+
+logger = logging.getLogger("scorewire.configs")
 
 _registry: dict[str, type["Feedback"]] = {}
 
@@ -48,14 +51,20 @@ del Feedback.model_config["defer_build"]
 
 def _register(feedback_type: type[Feedback], name: str) -> None:
     holder = _registry.get(name, feedback_type)
-    # A notebook defines the same class again and again.
-    if _full_name(holder) != _full_name(feedback_type):
+    if not _may_replace(holder, feedback_type):
         raise InvalidValue(
             f"{_full_name(holder)} already has the feedback name {name!r}; "
             f'write class {feedback_type.__name__}(Feedback, name="...") to choose another'
         )
     feedback_type.feedback_type = name
     _registry[name] = feedback_type
+
+
+def _may_replace(holder: type[Feedback], rival: type[Feedback]) -> bool:
+    """A notebook defines the same class again and again, and each test may define its own."""
+    if any("<locals>" in cls.__qualname__ for cls in (holder, rival)):
+        return holder.__name__ == rival.__name__
+    return _full_name(holder) == _full_name(rival)
 
 
 def _full_name(feedback_type: type[Feedback]) -> str:
@@ -74,11 +83,30 @@ async def sync_score_configs(
 ) -> list[str]:
     """Create the configs that the store lacks by name, and return their names in order.
 
-    `types` defaults to every registered feedback type. An existing config is never changed.
-    If the store refuses some, the rest are still created and `ConfigsRefused` is raised.
+    `types` defaults to every registered feedback type. An existing config is never changed; one
+    that differs is logged as a warning, if the store can tell. If the store refuses some, the
+    rest are still created and `ConfigsRefused` is raised.
     """
+    created, refused, different = await synchronise(store, types)
+    for name, difference in different.items():
+        logger.warning("the score config %s is left as it is, but %s", name, difference)
+    if refused:
+        raise ConfigsRefused(refused, created)
+    return created
+
+
+class Synchronised(NamedTuple):
+    created: list[str]
+    refused: dict[str, str]
+    different: dict[str, str]
+
+
+async def synchronise(
+    store: ScoreConfigStore, types: Iterable[type[BaseModel] | ScoreConfig] | None = None
+) -> Synchronised:
     wanted = list(_configs(_registry.values() if types is None else types))
     seen = set(await store.names())
+    existing = [config for config in wanted if config.name in seen]
     created, refused = [], {}
     for config in wanted:
         if config.name in seen:
@@ -90,9 +118,39 @@ async def sync_score_configs(
             refused[config.name] = str(error)
         else:
             created.append(config.name)
-    if refused:
-        raise ConfigsRefused(refused, created)
-    return created
+    return Synchronised(created, refused, await _differences(store, existing))
+
+
+async def _differences(store: ScoreConfigStore, wanted: list[ScoreConfig]) -> dict[str, str]:
+    list_configs = getattr(store, "configs", None)
+    if not (wanted and callable(list_configs)):
+        return {}
+    held: dict[str, list[str]] = {}  # a backend may keep several under one name
+    try:
+        for config in await list_configs():
+            held.setdefault(config.name, []).append(_scale(config))
+    except Exception as error:  # what was created must still be reported
+        logger.warning("the store's score configs cannot be compared: %s", describe(error))
+        return {}
+    return {
+        config.name: f"the store has {held[config.name][0]}, and the type has {_scale(config)}"
+        for config in wanted
+        if config.name in held and _scale(config) not in held[config.name]
+    }
+
+
+def _scale(config: ScoreConfig) -> str:
+    """The values that a config allows, in words that are equal if the values are."""
+    if config.data_type == "NUMERIC":
+        bounds = (("from", config.minimum), ("up to", config.maximum))
+        limits = (f"{word} {bound:.15g}" for word, bound in bounds if bound is not None)
+        return " ".join(["NUMERIC", *limits])
+    if config.data_type != "CATEGORICAL":
+        return config.data_type
+    labels = sorted(config.categories)
+    if [label.lower() for label in labels] == ["false", "true"]:  # in a backend without booleans
+        return "BOOLEAN"
+    return f"CATEGORICAL of {', '.join(map(repr, labels))}"
 
 
 def _configs(types: Iterable[type[BaseModel] | ScoreConfig]) -> Iterator[ScoreConfig]:

@@ -9,8 +9,8 @@ import click
 from scorewire.cli.options import json_option, plugin_options, types_option
 from scorewire.cli.output import counted, print_json, print_table, say, warn
 from scorewire.cli.types import load_types
-from scorewire.errors import ConfigsRefused, PluginError
-from scorewire.feedback import sync_score_configs
+from scorewire.errors import PluginError
+from scorewire.feedback import Synchronised, synchronise
 from scorewire.plugins.discovery import available_plugins, load_plugin, offers
 from scorewire.plugins.selection import get_config_store
 from scorewire.ports import ScoreConfigStore
@@ -62,25 +62,25 @@ def _row(plugin: dict[str, Any]) -> list[str]:
 def sync_configs(
     store: str, type_sources: tuple[str, ...], options: dict[str, str], as_json: bool
 ) -> None:
-    """Create the score configs that STORE lacks."""
+    """Create the score configs that STORE lacks, and name those that differ."""
     load_types(type_sources)
-    created, refused = asyncio.run(_sync(get_config_store(store, **options)))
+    created, refused, different = asyncio.run(_sync(get_config_store(store, **options)))
     if as_json:
-        print_json({"created": created, "refused": refused})
+        print_json({"created": created, "refused": refused, "different": different})
     else:
         say(f"Created {counted(len(created), 'score config')}{':' if created else '.'}")
         for name in created:
             say(f"  {name}")
+        for name, difference in different.items():
+            say(f"{name} differs, and is left as it is: {difference}")
         for name, reason in refused.items():
             warn(f"Refused {name}: {reason}")
     if refused:
         raise click.exceptions.Exit(1)
 
 
-async def _sync(store: ScoreConfigStore) -> tuple[list[str], dict[str, str]]:
+async def _sync(store: ScoreConfigStore) -> Synchronised:
     try:
-        return await sync_score_configs(store), {}
-    except ConfigsRefused as error:
-        return error.created, error.reasons
+        return await synchronise(store)
     finally:
         await close(store)

@@ -2,21 +2,23 @@
 
 import math
 import re
+from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
 from functools import cached_property, lru_cache
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
-from pydantic.fields import FieldInfo
-from pydantic_core import to_jsonable_python
+from pydantic.fields import ComputedFieldInfo, FieldInfo
+from pydantic_core import PydanticUndefined, to_jsonable_python
 
-from scorewire.errors import InvalidValue
+from scorewire.errors import InvalidValue, UnsupportedField
+from scorewire.mapping.annotations import union_members, unwrap
 from scorewire.mapping.checks import checked_text
+from scorewire.mapping.markers import Explains, Scored
 from scorewire.mapping.score import ScoreDataType, ScoreValue, checked_value
-from scorewire.mapping.text import score_text
+from scorewire.mapping.text import plain_value, score_text
 
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _SCALARS: tuple[tuple[type, ScoreDataType], ...] = (
@@ -26,6 +28,7 @@ _SCALARS: tuple[tuple[type, ScoreDataType], ...] = (
     (Decimal, "NUMERIC"),
     (str, "TEXT"),
 )
+_COLLECTIONS = (set, frozenset, list, tuple, Set, Sequence, Collection)
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,18 @@ class ModelField:
     bounds: dict[str, float]
     """Those of `ge`, `gt`, `le` and `lt` that the field sets."""
     data_type: ScoreDataType | None
-    """None if the field is not scored."""
+    """None unless the field holds one bool, number, choice or text."""
     scalar: type | None
     choices: tuple[Any, ...]
+    excluded: bool
+    exclude_if: Callable[[Any], bool] | None
+    explains: tuple[str, ...] | None
+    """The names in its `Explains` marker, if it has one."""
+    marked_scored: bool
+    items: "ModelField | None"
+    """What a collection of choices holds, if it is marked `Scored`."""
+    nested: type[BaseModel] | None
+    """The field's model, if it is marked `Scored`."""
 
     @cached_property
     def categories(self) -> dict[str, Any]:
@@ -51,7 +63,7 @@ class ModelField:
 
     def score_value(self, value: Any) -> ScoreValue | None:
         """The score that `value` gives, if any. A value of the wrong kind raises."""
-        if value is None or value == "" or self.data_type is None:
+        if value is None or (isinstance(value, str) and not value) or self.data_type is None:
             return None
         if self.data_type == "CATEGORICAL":
             return self._category(value) or None
@@ -62,6 +74,9 @@ class ModelField:
         return checked_value(value, self.data_type, self.name)
 
     def _category(self, value: Any) -> str:
+        if type(value) is str and self.categories.get(value) == value:
+            return value
+        value = plain_value(value)
         for choice in self.choices:
             if isinstance(choice, Enum) and isinstance(value, type(choice)):
                 return _label(value)
@@ -99,73 +114,122 @@ def model_fields(model: type[BaseModel]) -> tuple[ModelField, ...]:
     return tuple(_describe(model, name, info) for name, info in model.model_fields.items())
 
 
+def computed_fields(model: type[BaseModel]) -> list[ModelField]:
+    """Those whose return type has a marker."""
+    fields = []
+    for name, computed in model.model_computed_fields.items():
+        returned = _return_type(computed)
+        info = FieldInfo(
+            annotation=returned, alias=computed.alias, description=computed.description
+        )
+        fields.append(_describe(model, name, info))
+    return [field for field in fields if field.marked_scored or field.explains is not None]
+
+
+def _return_type(computed: ComputedFieldInfo) -> Any:
+    if computed.return_type is not PydanticUndefined:
+        return computed.return_type
+    wrapped: Any = computed.wrapped_property
+    getter = getattr(wrapped, "fget", None) or getattr(wrapped, "func", None)
+    try:
+        return get_type_hints(getter, include_extras=True).get("return")
+    except (NameError, TypeError) as error:  # such as a name that is local to a function
+        if re.search(r"\b(Scored|Explains)\(", str(getattr(getter, "__annotations__", ""))):
+            raise UnsupportedField(
+                f"a computed field's return type cannot be resolved ({error}); "
+                "pass it as @computed_field(return_type=...)"
+            ) from None
+        return None
+
+
 def _describe(model: type[BaseModel], name: str, info: FieldInfo) -> ModelField:
-    base, optional, notes = _unwrap(info.annotation)
+    base, optional, notes = unwrap(info.annotation)
     notes.append(info)
-    data_type, scalar, choices = _classify(base)
+    kind = _classify(base)
+    infos = [note for note in reversed(notes) if isinstance(note, FieldInfo)]
+    markers = [note() if note is Scored or note is Explains else note for note in _flat(notes)]
+    scored = any(isinstance(marker, Scored) for marker in markers)
     aliases = (info.alias, info.serialization_alias, info.validation_alias)
-    descriptions = [note.description for note in notes if isinstance(note, FieldInfo)]
     return ModelField(
         name=name,
         aliases=tuple(a for a in aliases if isinstance(a, str) and a not in model.model_fields),
-        description=next(filter(None, reversed(descriptions)), None),
+        description=next(filter(None, (note.description for note in infos)), None),
         required=info.is_required(),
-        optional=optional or None in choices,
-        bounds=_bounds(notes) if data_type == "NUMERIC" else {},
-        data_type=data_type,
-        scalar=scalar,
-        choices=tuple(choice for choice in choices if choice is not None),
+        optional=optional or None in kind.choices,
+        bounds=_shared_bounds(base) | _bounds(notes) if kind.data_type == "NUMERIC" else {},
+        data_type=kind.data_type,
+        scalar=kind.scalar,
+        choices=tuple(choice for choice in kind.choices if choice is not None),
+        excluded=any(note.exclude for note in infos),
+        exclude_if=getattr(info, "exclude_if", None),  # since Pydantic 2.12
+        explains=next((m.fields for m in markers if isinstance(m, Explains)), None),
+        marked_scored=scored,
+        items=_choices_held(model, name, base) if scored else None,
+        nested=base if scored and isinstance(base, type) and issubclass(base, BaseModel) else None,
     )
 
 
-def _unwrap(annotation: Any) -> tuple[Any, bool, list[Any]]:
-    """The wrapped type, whether None is allowed, and the `Annotated` notes, innermost first."""
-    optional = False
-    notes: list[Any] = []
-    while True:
-        origin, arguments = get_origin(annotation), get_args(annotation)
-        members = [argument for argument in arguments if argument is not NoneType]
-        if origin is Annotated:
-            annotation, notes = arguments[0], [*arguments[1:], *notes]
-        elif origin in (Union, UnionType) and len(members) == 1:
-            annotation, optional = members[0], True
-        elif isinstance(annotation, NewType):
-            annotation = annotation.__supertype__
-        elif hasattr(annotation, "__value__"):  # a `type` alias, perhaps with arguments
-            annotation = _alias_value(annotation)
-        else:
-            return annotation, optional or NoneType in arguments, notes
+def _choices_held(model: type[BaseModel], name: str, collection: Any) -> ModelField | None:
+    held = {argument for argument in get_args(collection) if argument is not ...}
+    if get_origin(collection) not in _COLLECTIONS or len(held) != 1:
+        return None
+    items = _describe(model, name, FieldInfo(annotation=held.pop()))
+    return items if items.data_type == "CATEGORICAL" else None
 
 
-def _alias_value(alias: Any) -> Any:
-    arguments = dict(zip(alias.__type_params__, get_args(alias), strict=False))
-    value = alias.__value__
-    if arguments and (parameters := getattr(value, "__parameters__", ())):
-        return value[tuple(arguments.get(parameter, Any) for parameter in parameters)]
-    return next((given for parameter, given in arguments.items() if parameter is value), value)
+class _Kind(NamedTuple):
+    data_type: ScoreDataType | None = None
+    scalar: type | None = None
+    choices: tuple[Any, ...] = ()
 
 
-def _classify(base: Any) -> tuple[ScoreDataType | None, type | None, tuple[Any, ...]]:
+def _classify(base: Any, unions: tuple[Any, ...] = ()) -> _Kind:
     if get_origin(base) is Literal:
         choices = get_args(base)
-        return (None if choices == (None,) else "CATEGORICAL"), None, choices
+        return _Kind(None if choices == (None,) else "CATEGORICAL", None, choices)
     if isinstance(base, type) and issubclass(base, Enum):
-        return "CATEGORICAL", None, tuple(base)
+        return _Kind("CATEGORICAL", None, tuple(base))
     for scalar, data_type in _SCALARS:
         if isinstance(base, type) and issubclass(base, scalar):
-            return data_type, scalar, ()
-    return None, None, ()
+            return _Kind(data_type, scalar)
+    if base in unions:  # an alias that is a member of itself
+        return _Kind()
+    return _merge([_classify(unwrap(member)[0], (*unions, base)) for member in union_members(base)])
+
+
+def _merge(members: list[_Kind]) -> _Kind:
+    """A union is scored if all its members give the same kind of score."""
+    data_types = {member.data_type for member in members if member.choices != (None,)}
+    if len(data_types) != 1:
+        return _Kind()
+    scalars = {member.scalar for member in members}
+    widest = next((scalar for scalar, _ in reversed(_SCALARS) if scalar in scalars), None)
+    choices = tuple(choice for member in members for choice in member.choices)
+    return _Kind(data_types.pop(), widest, choices)
+
+
+def _flat(notes: list[Any]) -> list[Any]:
+    return [
+        part
+        for note in notes
+        for part in (note.metadata if isinstance(note, FieldInfo) else [note])
+    ]
+
+
+def _shared_bounds(union: Any) -> dict[str, float]:
+    """The loosest of each bound that all of a union's members set."""
+    members = [_bounds(unwrap(member)[2]) for member in union_members(union)]
+    return {
+        kind: loosest(bounds[kind] for bounds in members)
+        for kind, loosest in (("ge", min), ("gt", min), ("le", max), ("lt", max))
+        if members and all(kind in bounds for bounds in members)
+    }
 
 
 def _bounds(notes: list[Any]) -> dict[str, float]:
-    constraints = [
-        constraint
-        for note in notes
-        for constraint in (note.metadata if isinstance(note, FieldInfo) else [note])
-    ]
     return {
         kind: float(bound)
-        for constraint in constraints
+        for constraint in _flat(notes)
         for kind in ("ge", "gt", "le", "lt")
         if (bound := getattr(constraint, kind, None)) is not None and math.isfinite(bound)
     }
@@ -181,4 +245,6 @@ def _label(choice: Any) -> str:
 
 
 def _same(value: Any, choice: Any) -> bool:
-    return bool(value == choice) and isinstance(value, bool) == isinstance(choice, bool)
+    # pandas' NA and numpy's arrays answer == with something that is neither true nor false.
+    equal = plain_value(value == choice) is True
+    return equal and isinstance(value, bool) == isinstance(choice, bool)

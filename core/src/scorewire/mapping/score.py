@@ -1,35 +1,60 @@
 """The score: one value about one trace, span or session."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     SkipValidation,
+    ValidationInfo,
     model_validator,
 )
 
-from scorewire.errors import InvalidValue
 from scorewire.mapping.checks import (
     NO_SOURCE,
+    NO_TRACE_ID,
     checked_name,
     checked_number,
     checked_source,
-    checked_target,
     checked_text,
     checked_timestamp,
+    real_session,
+    real_span,
+    target_as_given,
+    trace_text,
+    wrong_kind,
 )
-from scorewire.mapping.text import clean_text, explanation_text
+from scorewire.mapping.text import clean_text, explanation_text, plain_value
 
 ScoreDataType = Literal["NUMERIC", "BOOLEAN", "CATEGORICAL", "TEXT"]
 ScoreValue = bool | float | str
 Confidence = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 CleanText = Annotated[str, AfterValidator(clean_text)]
 DATA_TYPES: tuple[ScoreDataType, ...] = get_args(ScoreDataType)
+
+STORED = {"stored": True}
+"""The validation context of what was stored earlier, whose ids stay as they were given."""
+
+_PLACEHOLDER = ""
+
+
+def _unless_stored(read: Callable[[object], str | None]) -> BeforeValidator:
+    def validate(given: object, info: ValidationInfo) -> object:
+        if given is None or info.context == STORED or isinstance(given, bytes):
+            return given
+        return read(given)
+
+    return BeforeValidator(validate)
+
+
+def _real_trace(trace_id: object) -> str | None:
+    text = trace_text(trace_id)
+    return _PLACEHOLDER if text in NO_TRACE_ID else text
 
 
 class FrozenModel(BaseModel):
@@ -44,9 +69,9 @@ class Score(FrozenModel):
     name: str
     value: SkipValidation[ScoreValue]
     data_type: ScoreDataType
-    trace_id: str | None = None
-    span_id: str | None = None
-    session_id: str | None = None
+    trace_id: Annotated[str | None, _unless_stored(_real_trace)] = None
+    span_id: Annotated[str | None, _unless_stored(real_span)] = None
+    session_id: Annotated[str | None, _unless_stored(real_session)] = None
     timestamp: datetime | None = None
     evaluator: CleanText | None = None
     version: CleanText | None = None
@@ -70,7 +95,8 @@ class Score(FrozenModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        trace_id, span_id, session_id = checked_target(self.trace_id, self.span_id, self.session_id)
+        span_id = None if self.trace_id == _PLACEHOLDER else self.span_id
+        trace_id, span_id, session_id = target_as_given(self.trace_id, span_id, self.session_id)
         self.__dict__.update(
             id=checked_name(self.id, "id"),
             name=checked_name(self.name, "name"),
@@ -83,18 +109,24 @@ class Score(FrozenModel):
         )
         return self
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        for name in ("explanation", "subject"):  # a pickle from 0.1 lacks them
+            self.__dict__.setdefault(name, None)
+
 
 def checked_value(value: object, data_type: ScoreDataType, what: str) -> ScoreValue:
     if data_type == "NUMERIC":
         return checked_number(value, what)
     if data_type != "BOOLEAN":
         return checked_text(value, what)
-    if not isinstance(value, bool):
-        raise InvalidValue(f"{what} must be True or False, not {type(value).__name__}")
-    return value
+    if isinstance(value, bool) or isinstance(value := plain_value(value), bool):
+        return value
+    raise wrong_kind(value, what, "True or False")
 
 
 _ALL_FIELDS = set(Score.model_fields)
+_set = object.__setattr__
 
 
 def score_from_checked(fields: dict[str, Any]) -> Score:
@@ -103,14 +135,10 @@ def score_from_checked(fields: dict[str, Any]) -> Score:
     The scores of one judgement share most fields, which are then checked once and not per score.
     """
     score = Score.__new__(Score)
-    score.__setstate__(
-        {
-            "__dict__": fields,
-            "__pydantic_fields_set__": _ALL_FIELDS,
-            "__pydantic_extra__": None,
-            "__pydantic_private__": None,
-        }
-    )
+    _set(score, "__dict__", fields)
+    _set(score, "__pydantic_fields_set__", _ALL_FIELDS)
+    _set(score, "__pydantic_extra__", None)
+    _set(score, "__pydantic_private__", None)
     return score
 
 
