@@ -1,0 +1,67 @@
+"""The rules for a sink that has `delete`."""
+
+import math
+from datetime import timedelta
+
+from scorewire.mapping.score import Score
+from scorewire.testing.blocking import TRIES, require_free_loop
+from scorewire.testing.rules import require, rule
+from scorewire.testing.trial import Trial, edited, this_second
+
+
+async def one_score(trial: Trial) -> None:
+    for name in ("delete_delay", "seconds_per_delete"):
+        with rule(f"{name} must be a number of seconds, 0 or more"):
+            require(0 <= float(getattr(trial.sink, name, None) or 0) < math.inf, "it is not")
+    doomed, neighbour = trial.score(), trial.score()
+    with rule("delete() must remove the score"):
+        await trial.round_trip([doomed, neighbour])
+        await trial.delete(doomed)
+        require(doomed.id not in await trial.held(), "the backend still holds it")
+    with rule("delete() must remove no other score"):
+        await trial.compare([neighbour])
+    with rule("delete() must succeed for a score that the backend does not hold"):
+        await trial.delete(doomed)
+        for target in trial.targets.values():
+            await trial.delete(trial.score(**target))
+    for kind, target in trial.targets.items():
+        with rule(f"delete() on a {kind} must remove every revision of the score, and no other"):
+            first = trial.score(timestamp=this_second(), **target)
+            await trial.round_trip([first, trial.score(**target)])
+            await trial.round_trip([latest := edited(first, value=0)])
+            await trial.delete(latest)
+            await trial.compare_all()
+    with rule("delete() must leave the event loop free"):
+        spares = [trial.score() for _ in range(TRIES)]
+        await trial.round_trip(spares)
+        await require_free_loop(lambda: trial.delete(spares.pop()))
+
+
+async def stubs(trial: Trial) -> None:
+    """All that is left of an erased score, or of one that a transform keeps from the sink."""
+    with rule("delete() must need only a score's id, name, target and timestamp"):
+        label = {"data_type": "CATEGORICAL", "value": "good"} if trial.keeps("CATEGORICAL") else {}
+        common = {"timestamp": this_second() - timedelta(days=2), "revision": 2, **label}
+        scores = [
+            trial.score(explanation="Why.", subject="reply", **common, **maker, **target)
+            for target in trial.targets.values()
+            for maker in ({"source": {"actor": "ann"}}, {"evaluator": "judge", "version": "1"})
+        ]
+        await trial.round_trip(scores)
+        for score in scores:
+            await trial.delete(_stub(score))
+        await trial.compare_all()
+
+
+async def return_of_an_id(trial: Trial) -> None:
+    with rule("a score that is recorded after its delete must be stored, or refused by name"):
+        score = trial.score(timestamp=this_second())
+        await trial.round_trip([score])
+        await trial.delete(score)
+        await trial.compare_all()
+        await trial.offer([edited(score)])
+
+
+def _stub(score: Score) -> Score:
+    kept = ("id", "name", "trace_id", "span_id", "session_id", "timestamp")
+    return Score(value=0, data_type="NUMERIC", **{part: getattr(score, part) for part in kept})
