@@ -1,4 +1,4 @@
-"""The `scorewire` command, a thin layer over the library."""
+"""The `scorewire` command, a thin layer over the library, and what a plugin's command may use."""
 
 import signal
 from typing import Any
@@ -9,13 +9,37 @@ from scorewire.cli.copying import copy
 from scorewire.cli.exporting import export
 from scorewire.cli.importing import import_
 from scorewire.cli.mirroring import mirror, retry
-from scorewire.cli.output import Failure, log_to_stderr
+from scorewire.cli.options import filter_options, json_option, workspace_options
+from scorewire.cli.output import (
+    Failure,
+    counted,
+    harmless,
+    log_to_stderr,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
+from scorewire.cli.plugin_commands import GroupWithPlugins
 from scorewire.cli.plugins import plugins, sync_configs
 from scorewire.cli.status import status
 from scorewire.errors import ScorewireError
 
+__all__ = [
+    "counted",
+    "filter_options",
+    "harmless",
+    "json_option",
+    "main",
+    "print_json",
+    "print_table",
+    "say",
+    "warn",
+    "workspace_options",
+]
 
-class _Commands(click.Group):
+
+class _Commands(GroupWithPlugins):
     def invoke(self, ctx: click.Context) -> Any:
         usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:

@@ -4,11 +4,15 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pluggy
 
 from scorewire.errors import PluginError, describe
 from scorewire.plugins import hooks
+
+if TYPE_CHECKING:
+    from importlib_metadata import EntryPoint
 
 logger = logging.getLogger("scorewire.plugins")
 
@@ -48,6 +52,14 @@ def available_plugins() -> list[PluginInfo]:
     return sorted(found, key=lambda info: (info.name, info.distribution or ""))
 
 
+def listed_commands() -> dict[str, str]:
+    """Each command that a plugin declares, with its package's description. None is imported."""
+    return {
+        info.name: (entry.dist and entry.dist.metadata.get("Summary")) or f"From {info}."
+        for info, entry in _installed(hooks.LISTED_COMMANDS)
+    }
+
+
 def load_plugin(name: str) -> tuple[PluginInfo, pluggy.PluginManager]:
     """Import one plugin into a manager of its own, so that a broken one affects no other."""
     info, load = _find(name)
@@ -65,7 +77,8 @@ def load_plugin(name: str) -> tuple[PluginInfo, pluggy.PluginManager]:
     except pluggy.PluginValidationError as error:
         raise PluginError(
             f"{info} is not valid: {' '.join(str(error).split())}. The hooks are "
-            "scorewire_sink(options), scorewire_config_store(options) and scorewire_storage(url)"
+            "scorewire_sink(options), scorewire_config_store(options), scorewire_storage(url) "
+            "and scorewire_command()"
         ) from error
     return info, manager
 
@@ -79,7 +92,7 @@ def offers(manager: pluggy.PluginManager) -> list[str]:
 def _find(name: str) -> tuple[PluginInfo, Callable[[], object]]:
     if name in _registered:
         return PluginInfo(name, None, None), lambda: _registered[name]
-    matches = [(info, load) for info, load in _installed() if info.name == name]
+    matches = [(info, entry.load) for info, entry in _installed() if info.name == name]
     if not matches:
         names = ", ".join(dict.fromkeys(info.name for info in available_plugins())) or "none"
         raise PluginError(
@@ -92,13 +105,13 @@ def _find(name: str) -> tuple[PluginInfo, Callable[[], object]]:
     return matches[0]
 
 
-def _installed() -> Iterator[tuple[PluginInfo, Callable[[], object]]]:
+def _installed(group: str = hooks.PROJECT) -> Iterator[tuple[PluginInfo, "EntryPoint"]]:
     import importlib_metadata  # slow to import, so only when a name is asked for
 
     seen = set()
     for distribution in importlib_metadata.distributions():
         try:
-            entry_points = distribution.entry_points.select(group=hooks.PROJECT)
+            entry_points = distribution.entry_points.select(group=group)
             if not entry_points:
                 continue
             name, version = distribution.name, distribution.version
@@ -110,4 +123,4 @@ def _installed() -> Iterator[tuple[PluginInfo, Callable[[], object]]]:
         if canonical_name not in seen:
             seen.add(canonical_name)
             for entry_point in entry_points:
-                yield PluginInfo(entry_point.name, name, version), entry_point.load
+                yield PluginInfo(entry_point.name, name, version), entry_point

@@ -1,14 +1,19 @@
 """The hooks that a plugin may implement. Mark each with `scorewire.hookimpl`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
 from scorewire.ports import ScoreConfigStore, ScoreSink
 from scorewire.storage.port import Storage
 
+if TYPE_CHECKING:
+    import click
+
 PROJECT = "scorewire"
+# Only an import shows which hooks a plugin has, so `--help` lists the names in this group.
+LISTED_COMMANDS = "scorewire.commands"
 
 hookimpl = pluggy.HookimplMarker(PROJECT)
 _hookspec = pluggy.HookspecMarker(PROJECT)
@@ -29,8 +34,14 @@ def scorewire_storage(url: str) -> Storage | None:
     """Build the storage for `open_workspace(url)`. The plugin's name is the URL's scheme."""
 
 
+@_hookspec(firstresult=True)
+def scorewire_command() -> "click.Command | None":
+    """Build the command that `scorewire NAME` runs, where NAME is the plugin's name."""
+
+
 OFFERS = {
     "scorewire_sink": "sink",
     "scorewire_config_store": "config store",
     "scorewire_storage": "storage",
+    "scorewire_command": "command",
 }

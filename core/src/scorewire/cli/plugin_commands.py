@@ -1,0 +1,43 @@
+"""The commands that plugins add."""
+
+import click
+
+from scorewire.cli.output import harmless
+from scorewire.errors import PluginError, describe
+from scorewire.plugins.discovery import available_plugins, listed_commands, load_plugin, offers
+
+
+class GroupWithPlugins(click.Group):
+    """A built-in command comes first, and a plugin is imported only to run its own."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return super().get_command(ctx, cmd_name) or _plugin_command(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        super().format_commands(ctx, formatter)
+        rows = [
+            (harmless(name), harmless(summary))
+            for name, summary in sorted(listed_commands().items())
+            if name not in self.commands
+        ]
+        if rows:
+            with formatter.section("Commands of plugins"):
+                formatter.write_dl(rows)
+
+
+def _plugin_command(name: str) -> click.Command | None:
+    if name not in (plugin.name for plugin in available_plugins()):
+        return None
+    plugin, manager = load_plugin(name)
+    if "command" not in offers(manager):
+        return None
+    try:
+        command = manager.hook.scorewire_command()
+    except Exception as error:
+        raise PluginError(f"{plugin} could not build its command: {describe(error)}") from error
+    if not isinstance(command, click.Command):
+        raise PluginError(
+            f"scorewire_command of {plugin} returned {type(command).__name__}; "
+            "it must return a click.Command"
+        )
+    return command
