@@ -19,6 +19,8 @@ from scorewire import (
     scores,
     verdict_fields,
 )
+from scorewire.mapping.configs import possible_fields
+from scorewire.mapping.stored import stored_value
 
 
 class Tone(Enum):
@@ -246,3 +248,26 @@ def test_a_type_without_scores_is_warned_of_once(caplog):
     assert "Tags gives no score" in message
     assert "(tags, rubric)" in message
     assert "Scored()" in message
+
+
+@pytest.mark.filterwarnings("ignore:The 'exclude' attribute")
+def test_an_exclusion_that_pydantic_overlooks_still_holds():
+    class Contact(BaseModel):
+        rating: int = 1
+        email: Annotated[str, Field(exclude=True)] | None = "bob@example.com"
+
+    assert given(Contact()) == {"rating": (1, None)}
+    assert stored_value(Contact()) == {"rating": 1}
+
+
+def test_possible_fields_include_explanations_that_may_stand_alone():
+    configured = {config.field for config in score_configs(Review)}
+    assert set(possible_fields(Review)) == configured | {"reason", "rubric.why", "overall"}
+
+
+def test_a_marker_works_without_its_brackets():
+    class Bare(BaseModel):
+        tones: Annotated[tuple[Tone, ...], Scored] = (Tone.WARM,)
+        why: Annotated[str, Explains] = "so"
+
+    assert given(Bare()) == {"tones.warm": (True, "so"), "tones.cold": (False, "so")}

@@ -26,9 +26,8 @@ class Explains:
 class Scored:
     """Marks a collection of choices, a nested model or a computed field as giving scores."""
 
-    def __get_pydantic_core_schema__(
-        self, source: Any, handler: GetCoreSchemaHandler
-    ) -> CoreSchema:
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         # A set's order differs between processes, which would make equal judgements look unequal.
         schema = handler(source)
         if get_origin(unwrap(source)[0]) in (set, frozenset, Set):
