@@ -63,7 +63,10 @@ def _storage(url: str) -> Storage:
     scheme, rest = match[1].lower(), url[match.end() :]
     if scheme == "sqlite":
         return _sqlite_storage(rest)
-    if scheme not in (names := [plugin.name for plugin in available_plugins()]):
+    names = [plugin.name for plugin in available_plugins()]
+    if scheme not in names and scheme.startswith(("postgres+", "postgresql+")):
+        scheme = scheme.partition("+")[0]  # SQLAlchemy names its driver there
+    if scheme not in names:
         # Only the scheme is shown: the rest may hold a password.
         package = "scorewire-postgres" if scheme in ("postgres", "postgresql") else "a plugin"
         raise PluginError(

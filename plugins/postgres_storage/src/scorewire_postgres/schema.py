@@ -1,11 +1,10 @@
 """The tables, in a schema of their own, and creating them safely."""
 
-from typing import Any
-
-import psycopg
-
 from scorewire import ERASED_FORMAT_VERSION, FORMAT_VERSION, StorageError
-from scorewire_postgres.transaction import lock_id
+from scorewire_postgres.pool import Pool
+from scorewire_postgres.session import Session
+from scorewire_postgres.sql import begin_locked
+from scorewire_postgres.wire import column
 
 _TABLES = f"""
 CREATE TABLE scorewire.events (
@@ -19,40 +18,36 @@ CREATE INDEX records_due ON scorewire.records (workspace, collection, due) WHERE
 CREATE TABLE scorewire.format (version integer NOT NULL);
 INSERT INTO scorewire.format VALUES ({FORMAT_VERSION});
 """
+# One row of NULL for a schema without tables, and no row without the schema.
+_NAMES = (
+    "SELECT relname FROM pg_namespace LEFT JOIN pg_class"
+    " ON relnamespace = pg_namespace.oid WHERE nspname = 'scorewire'"
+)
 
 
-def open_schema(connection: psycopg.Connection[Any], *, create: bool) -> None:
-    with connection.transaction():
-        connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        connection.execute("SET LOCAL statement_timeout = '30s'")
-        # CREATE ... IF NOT EXISTS is not safe against another process that does the same.
-        connection.execute("SELECT pg_advisory_xact_lock(%s)", [lock_id("schema")])
-        # One row of NULL for a schema without tables, and no row without the schema.
-        tables = [
-            name
-            for (name,) in connection.execute(
-                "SELECT relname FROM pg_namespace LEFT JOIN pg_class"
-                " ON relnamespace = pg_namespace.oid WHERE nspname = 'scorewire'"
-            )
-        ]
+def open_schema(pool: Pool, *, create: bool) -> None:
+    # CREATE ... IF NOT EXISTS is not safe against another process that does the same.
+    with Session(pool, begin_locked("schema")) as session:
+        tables = column(session.ask(_NAMES)[0])
         if any(tables):
-            _check_format(connection, tables)
+            _check_format(session, tables)
         elif not create:
             raise StorageError("there is no workspace in this PostgreSQL database; check the URL")
+        elif tables:  # a role that was given the schema may lack the right to create one
+            session.commit(_TABLES)
         else:
-            if not tables:  # a role that was given the schema may lack the right to create one
-                connection.execute("CREATE SCHEMA scorewire")
-            connection.execute(_TABLES)
+            session.commit("CREATE SCHEMA scorewire", _TABLES)
 
 
-def _check_format(connection: psycopg.Connection[Any], tables: list[str]) -> None:
-    found = "format" in tables and connection.execute("TABLE scorewire.format").fetchone()
-    if not found:
+def _check_format(session: Session, tables: list[str]) -> None:
+    found = column(session.ask("TABLE scorewire.format")[0]) if "format" in tables else []
+    if not found or not found[0].isdecimal():
         raise StorageError(
             "the schema 'scorewire' is not a Scorewire workspace; use another database"
         )
-    if found[0] > FORMAT_VERSION and found[0] != ERASED_FORMAT_VERSION:
+    version = int(found[0])
+    if version > FORMAT_VERSION and version != ERASED_FORMAT_VERSION:
         raise StorageError(
-            f"this database has format version {found[0]}, newer than this release's "
+            f"this database has format version {version}, newer than this release's "
             f"{FORMAT_VERSION}; upgrade Scorewire"
         )

@@ -1,144 +1,167 @@
-"""The storage port's transaction, in SQL."""
+"""The storage port's transaction. Reads come early and writes go late, to save round trips."""
 
-import json
-from collections.abc import Sequence
-from hashlib import sha256
-from typing import Any
+import time
+from collections.abc import Hashable, Mapping, Sequence
 
-import psycopg
+from psycopg.pq.abc import PGresult
 
-from scorewire import ERASED_FORMAT_VERSION, FORMAT_VERSION, Row
+from scorewire import Row, StorageError
+from scorewire_postgres import sql
+from scorewire_postgres.session import Session
+from scorewire_postgres.wire import column
+from scorewire_postgres.writes import Writes
 
-_ROWS = "SELECT key, text, due FROM scorewire.records WHERE workspace = %s AND collection = %s"
-# Once stamped it matches no row, so it locks none.
-_STAMP = (
-    f"UPDATE scorewire.format SET version = {ERASED_FORMAT_VERSION}"
-    f" WHERE version = {FORMAT_VERSION}"
-)
+_MAX_KEYS = 5000  # in one statement
+# The server takes a lock away from a client that is quiet for long, so a busy one speaks up.
+_MAX_QUIET_SECONDS = 1
 
-
-def lock_id(*names: str) -> int:
-    return int.from_bytes(
-        sha256(json.dumps(["scorewire", *names]).encode()).digest()[:8], signed=True
-    )
+Place = tuple[str, str]
+"""A collection and a key."""
 
 
 class PostgresTransaction:
-    def __init__(self, connection: psycopg.Connection[Any], workspace: str, began: float) -> None:
-        self._connection = connection
-        self._workspace = workspace
-        self._began = began
+    def __init__(self, session: Session, workspace: str, *, is_locked: bool) -> None:
+        self._session = session
+        self._sql = sql.Statements(workspace)
+        self._is_locked = is_locked
+        self._writes = Writes()
+        self._has_written = False
+        self._spoke_at = time.monotonic()
+        self._began: float | None = None
+        self._head: int | None = None
+        self._prefetched: dict[Place, Row | None] = {}
+
+    def begin(self, keys: Mapping[str, Sequence[str]]) -> None:
+        """Take the lock now, and bring the clock, the head and these rows back with it."""
+        places = [(collection, key) for collection in keys for key in keys[collection]][:_MAX_KEYS]
+        if places:
+            self._prefetched = dict.fromkeys(places) | self._fetch(places)
+        else:
+            self._read()
+
+    def commit(self) -> None:
+        if self._has_written:
+            self._session.commit(*self._writes.take())
 
     def now(self) -> float:
+        while self._began is None:
+            self._read()
         return self._began
 
     def head(self) -> int:
-        query = "SELECT seq FROM scorewire.events WHERE workspace = %s ORDER BY seq DESC LIMIT 1"
-        return next((int(seq) for (seq,) in self._run(query)), 0)
-
-    def heads(self, workspaces: Sequence[str]) -> list[int]:
-        found = self._connection.execute(
-            "SELECT (SELECT max(seq) FROM scorewire.events WHERE workspace = w)"
-            " FROM unnest(%b::text[]) AS w",
-            [list(workspaces)],
-        )
-        return [seq or 0 for (seq,) in found]
+        self._keep_lock()
+        while self._head is None:
+            self._read()
+        return self._head
 
     def append(self, events: Sequence[tuple[int, str]]) -> None:
-        self._run(
-            "INSERT INTO scorewire.events SELECT %s, * FROM unnest(%b::bigint[], %b::text[])",
-            [seq for seq, _ in events],
-            [text for _, text in events],
-        )
+        for seq, text in events:
+            self._write(sql.APPEND, seq, self._sql.event(seq, text))
+            if self._head is not None:
+                self._head = max(self._head, seq)
 
     def events(self, after: int, limit: int, max_size: int) -> list[tuple[int, str]]:
-        return self._run(
-            "SELECT seq, text FROM ("
-            "  SELECT *, sum(octet_length(text)) OVER (ORDER BY seq) - octet_length(text) AS before"
-            "  FROM (SELECT seq, text FROM scorewire.events"
-            "        WHERE workspace = %s AND seq > %s ORDER BY seq LIMIT %s) AS page"
-            ") AS sized WHERE before <= %s ORDER BY seq",
-            after,
-            limit,
-            max_size,
-        ).fetchall()
+        return _events(*self._read(self._sql.events(after, limit, max_size)))
 
     def events_at(self, seqs: Sequence[int], max_size: int) -> list[tuple[int, str]]:
-        return self._run(
-            "SELECT seq, text FROM ("
-            "  SELECT *, sum(octet_length(text)) OVER (ORDER BY seq) - octet_length(text) AS before"
-            "  FROM scorewire.events WHERE workspace = %s AND seq = ANY(%b::bigint[])"
-            ") AS sized WHERE before <= %s ORDER BY seq",
-            list(seqs),
-            max_size,
-        ).fetchall()
+        if not seqs:
+            return []
+        return _events(*self._read(self._sql.events_at(sorted(set(seqs)), max_size)))
 
     def replace_events(self, events: Sequence[tuple[int, str]]) -> None:
-        self._connection.execute(_STAMP)
-        self._run(
-            "UPDATE scorewire.events SET text = new.text FROM (SELECT %s::text AS w) AS scope,"
-            " unnest(%b::bigint[], %b::text[]) AS new (seq, text)"
-            " WHERE workspace = w AND events.seq = new.seq",
-            [seq for seq, _ in events],
-            [text for _, text in events],
-        )
+        self._write(sql.STAMP, None, "")
+        for seq, text in events:
+            self._write(sql.REPLACE, seq, self._sql.event(seq, text))
 
     def drop_events(self, seqs: Sequence[int]) -> None:
-        self._connection.execute(_STAMP)
-        self._run(
-            "DELETE FROM scorewire.events WHERE workspace = %s AND seq = ANY(%b::bigint[])",
-            list(seqs),
-        )
+        self._write(sql.STAMP, None, "")
+        for seq in seqs:
+            self._write(sql.DROP, seq, self._sql.event(seq))
+        self._head = None
 
     def get(self, collection: str, keys: Sequence[str]) -> dict[str, Row]:
-        if len(keys) == 1:
-            found = self._run(f"{_ROWS} AND key = %s", collection, keys[0])
-        else:
-            # With `key = ANY(...)` and stale statistics, the planner reads the whole collection.
-            found = self._run(
-                f"SELECT found.* FROM (SELECT %s::text AS w, %s::text AS c) AS scope,"
-                f" unnest(%b::text[]) AS wanted, LATERAL ({_ROWS % ('w', 'c')}"
-                " AND key = wanted LIMIT 1) AS found",
-                collection,
-                list(keys),
-            )
-        return {row[0]: Row(*row) for row in found}
+        self._keep_lock()
+        found, unknown = {}, []
+        for key in keys:
+            if (place := (collection, key)) not in self._prefetched:
+                unknown.append(place)
+            elif row := self._prefetched[place]:
+                found[key] = row
+        for start in range(0, len(unknown), _MAX_KEYS):
+            rows = self._fetch(unknown[start : start + _MAX_KEYS]).values()
+            found.update((row.key, row) for row in rows)
+        return found
 
     def put(self, collection: str, rows: Sequence[Row]) -> None:
-        self._run(
-            "INSERT INTO scorewire.records"
-            " SELECT %s, %s, * FROM unnest(%b::text[], %b::text[], %b::float8[])"
-            " ON CONFLICT (workspace, collection, key)"
-            " DO UPDATE SET text = excluded.text, due = excluded.due",
-            collection,
-            [row.key for row in rows],
-            [row.text for row in rows],
-            [row.due for row in rows],
-        )
+        for row in rows:
+            place = (collection, row.key)
+            self._write(sql.PUT, place, self._sql.row(collection, row))
+            if place in self._prefetched:
+                self._prefetched[place] = row
 
     def remove(self, collection: str, keys: Sequence[str]) -> None:
-        self._run(
-            "DELETE FROM scorewire.records"
-            " WHERE workspace = %s AND collection = %s AND key = ANY(%b::text[])",
-            collection,
-            list(keys),
-        )
+        for key in keys:
+            place = (collection, key)
+            self._write(sql.REMOVE, place, self._sql.place(collection, key))
+            if place in self._prefetched:
+                self._prefetched[place] = None
 
     def scan(self, collection: str, after: str, limit: int) -> list[Row]:
-        found = self._run(f"{_ROWS} AND key > %s ORDER BY key LIMIT %s", collection, after, limit)
-        return [Row(*row) for row in found]
+        return _rows(*self._read(self._sql.scan(collection, after, limit)))
 
     def earliest(self, collection: str, limit: int) -> list[Row]:
-        found = self._run(f"{_ROWS} AND due IS NOT NULL ORDER BY due LIMIT %s", collection, limit)
-        return [Row(*row) for row in found]
+        return _rows(*self._read(self._sql.earliest(collection, limit)))
 
     def count(self, collection: str) -> int:
-        query = "SELECT count(*) FROM scorewire.records WHERE workspace = %s AND collection = %s"
-        return int(self._run(query, collection).fetchall()[0][0])
+        [result] = self._read(self._sql.count(collection))
+        return int(column(result)[0])
 
     def collections(self) -> list[str]:
-        query = "SELECT DISTINCT collection FROM scorewire.records WHERE workspace = %s"
-        return [name for (name,) in self._run(query)]
+        [result] = self._read(self._sql.collections())
+        return column(result)
 
-    def _run(self, query: str, *values: object) -> psycopg.Cursor[Any]:
-        return self._connection.execute(query, (self._workspace, *values))
+    def _fetch(self, places: list[Place]) -> dict[Place, Row]:
+        [result] = self._read(self._sql.get(places))
+        found = {}
+        for index, text, due in _rows(result):
+            place = places[int(index)]
+            found[place] = Row(place[1], text, due)
+        return found
+
+    def _read(self, *queries: str) -> list[PGresult]:
+        """One round trip, with the waiting writes before the queries.
+
+        Only a snapshot's head stays put. Any other is read again after the queries, so that it
+        is never older than the rows that the caller has seen.
+        """
+        if self._head is not None and not self._is_locked:
+            return self._session.ask(*queries)
+        writes = self._writes.take()
+        *results, state = self._session.ask(*writes, *queries, self._sql.clock_and_head())
+        self._spoke_at = time.monotonic()
+        self._head = int(column(state, 1)[0])
+        if self._began is None:
+            self._began = float(column(state, 0)[0])
+        return results[len(writes) :]
+
+    def _write(self, statement: str, target: Hashable, value: str) -> None:
+        if not self._is_locked:
+            raise StorageError("a transaction without a lock is read-only; name a lock to write")
+        self._has_written = True
+        self._writes.add(statement, target, value)
+        if self._writes.is_full:
+            self._read()
+        self._keep_lock()
+
+    def _keep_lock(self) -> None:
+        if self._is_locked and time.monotonic() - self._spoke_at > _MAX_QUIET_SECONDS:
+            self._read()
+
+
+def _events(result: PGresult) -> list[tuple[int, str]]:
+    return list(zip(map(int, column(result, 0)), column(result, 1), strict=True))
+
+
+def _rows(result: PGresult) -> list[Row]:
+    dues = [float(due) if due else None for due in column(result, 2)]
+    return list(map(Row, column(result, 0), column(result, 1), dues))
