@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeVar, get_type_hints
 
@@ -12,13 +13,22 @@ from scorewire.errors import InvalidOption
 
 Built = TypeVar("Built")
 
+# From 3.14 reading a signature evaluates its annotations, and one may name a type that is
+# imported for type checkers only.
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+else:
+    _signature = inspect.signature
+
 
 def from_options(factory: Callable[..., Built], options: Mapping[str, Any]) -> Built:
     """Call `factory(**options)`, reading each text value as its parameter's annotated type.
 
     Raises `InvalidOption`, which names the option but never its value: that may be a secret.
     """
-    parameters = inspect.signature(factory).parameters
+    parameters = _signature(factory).parameters
     if unknown := [name for name in options if name not in parameters]:
         raise InvalidOption(
             f"{factory.__name__} has no option {', '.join(map(repr, unknown))}; "
