@@ -34,6 +34,7 @@ from scorewire.ports import ScoreConfigStore, ScoreSink
 from scorewire.storage.port import ERASED_FORMAT_VERSION, FORMAT_VERSION, Row, Storage, Transaction
 from scorewire.toolkit.http import HttpConnection, HttpReply, basic_auth, parse_headers
 from scorewire.toolkit.options import from_options
+from scorewire.toolkit.reading import first_of_each_id, score_from_row
 from scorewire.toolkit.refusals import find_refused
 from scorewire.toolkit.sinks import Closing, latest_by_id
 from scorewire.toolkit.threads import run_blocking
@@ -101,6 +102,7 @@ __all__ = [
     "basic_auth",
     "feedback_types",
     "find_refused",
+    "first_of_each_id",
     "from_options",
     "get_config_store",
     "get_sink",
@@ -111,6 +113,7 @@ __all__ = [
     "register_plugin",
     "run_blocking",
     "score_configs",
+    "score_from_row",
     "score_values",
     "scores",
     "sync_score_configs",

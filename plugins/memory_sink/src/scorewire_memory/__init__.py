@@ -1,6 +1,7 @@
 """A sink and a config store that keep what they get in a dict, for tests and previews."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from scorewire import (
@@ -33,12 +34,24 @@ class InMemoryScoreSink(Closing):
     async def flush(self) -> None:
         """Nothing is queued."""
 
+    async def read_scores(self, *, since: datetime | None = None) -> AsyncIterator[Score]:
+        for score in list(self.scores.values()):
+            if since is None or score.timestamp is None or score.timestamp >= since:
+                yield score
+
+
+class _Configs(dict[str, ScoreConfig]):
+    """Configs by name, which is also a store's optional method `configs()`."""
+
+    async def __call__(self) -> list[ScoreConfig]:
+        return list(self.values())
+
 
 class InMemoryScoreConfigStore(Closing):
     """Holds each config by name in `configs`."""
 
     def __init__(self) -> None:
-        self.configs: dict[str, ScoreConfig] = {}
+        self.configs = _Configs()
 
     async def names(self) -> list[str]:
         return list(self.configs)
