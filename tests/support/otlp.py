@@ -3,6 +3,7 @@
 import gzip
 from datetime import UTC, datetime, timedelta
 
+from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
     ExportLogsServiceRequest,
     ExportLogsServiceResponse,
@@ -23,6 +24,11 @@ def partial_success(rejected, message):
     response.partial_success.rejected_log_records = rejected
     response.partial_success.error_message = message
     return Reply(200, response.SerializeToString(), PROTOBUF)
+
+
+def bad_data(message):
+    """OTLP's own refusal: a `google.rpc.Status`."""
+    return Reply(400, Status(code=3, message=message).SerializeToString(), PROTOBUF)
 
 
 class OtlpReceiver(LoopbackServer):
@@ -58,7 +64,8 @@ class OtlpReceiver(LoopbackServer):
 def _as_score(record, attributes):
     number = attributes.get("gen_ai.evaluation.score.value")
     label = attributes.get("gen_ai.evaluation.score.label")
-    value, data_type = typed_value(number, label, attributes.get("gen_ai.evaluation.explanation"))
+    text = attributes.get("gen_ai.evaluation.explanation")
+    value, data_type = typed_value(number, label, text)
     prefix = "scorewire.source."
     return Score(
         id=attributes["scorewire.score.id"],
@@ -74,6 +81,7 @@ def _as_score(record, attributes):
         confidence=attributes.get("scorewire.confidence"),
         source={k.removeprefix(prefix): v for k, v in attributes.items() if k.startswith(prefix)},
         revision=attributes["scorewire.score.revision"],
+        explanation=attributes.get("scorewire.explanation") if data_type == "TEXT" else text,
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from scorewire import InvalidOption, ScoresRejected, SinkUnavailable, get_sink
 from scorewire.testing import check_score_sink
-from tests.support.otlp import attributes_of, partial_success
+from tests.support.otlp import attributes_of, bad_data, partial_success
 from tests.support.processes import environment
 from tests.support.samples import SPAN, TRACE, a_score, many_scores
 from tests.support.server import Reply, free_port, proxy_limit
@@ -82,7 +82,7 @@ async def test_a_deletion_names_the_score_and_not_its_text(sink, otlp):
     [
         partial_success(1, "no"),
         Reply(200, {"partialSuccess": {"rejectedLogRecords": "1"}}),
-        Reply(400),
+        bad_data("no"),
     ],
 )
 async def test_a_refusal_rejects_its_own_request_only(sink, otlp, reply):
@@ -176,3 +176,18 @@ async def test_an_event_passes_through_a_real_collector(otlp, processes):
     await eventually(accepted)
     assert await eventually(otlp.recorded) == [score]
     assert otlp.records[0].event_name == "gen_ai.evaluation.result"
+
+
+async def test_an_event_carries_the_explanation_and_the_target(otlp):
+    scores = [
+        a_score("a", explanation="Why"),
+        a_score("b", value="Text", data_type="TEXT", explanation="Why"),
+        a_score("c"),
+    ]
+    await get_sink("otel", endpoint=otlp.endpoint, target="support-agent").record(scores)
+    keys = ("gen_ai.evaluation.explanation", "scorewire.explanation", "gen_ai.evaluation.target")
+    assert [tuple(map(attributes_of(record).get, keys)) for record in otlp.records] == [
+        ("Why", None, "support-agent"),
+        ("Text", "Why", "support-agent"),
+        (None, None, "support-agent"),
+    ]

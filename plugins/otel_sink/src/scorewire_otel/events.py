@@ -24,11 +24,11 @@ class Event(NamedTuple):
     attributes: Attributes
 
 
-def result_events(scores: Sequence[Score]) -> list[Event]:
+def result_events(scores: Sequence[Score], target: str | None) -> list[Event]:
     """One `gen_ai.evaluation.result` event per id, at the score's time."""
     now = time.time_ns()
     events = [
-        _event(score, "gen_ai.evaluation.result", _nanoseconds(score, now), _result(score))
+        _event(score, "gen_ai.evaluation.result", _nanoseconds(score, now), _result(score, target))
         for score in latest_by_id(scores)
     ]
     if out_of_range := [event.score_id for event in events if not 0 <= event.nanoseconds < 2**64]:
@@ -55,7 +55,7 @@ def _event(score: Score, name: str, nanoseconds: int, attributes: Attributes) ->
     return Event(score.id, name, nanoseconds, None, None, attributes)
 
 
-def _result(score: Score) -> Attributes:
+def _result(score: Score, target: str | None) -> Attributes:
     attributes: Attributes = {"scorewire.score.revision": score.revision}
     if score.data_type in ("NUMERIC", "BOOLEAN"):
         attributes["gen_ai.evaluation.score.value"] = float(score.value)
@@ -63,9 +63,11 @@ def _result(score: Score) -> Attributes:
         attributes["gen_ai.evaluation.score.label"] = "true" if score.value else "false"
     elif score.data_type == "CATEGORICAL":
         attributes["gen_ai.evaluation.score.label"] = score.value
-    elif score.data_type == "TEXT":
-        attributes["gen_ai.evaluation.explanation"] = score.value
+    is_text = score.data_type == "TEXT"
     for key, value in (
+        ("gen_ai.evaluation.explanation", score.value if is_text else score.explanation),
+        ("scorewire.explanation", score.explanation if is_text else None),
+        ("gen_ai.evaluation.target", target),
         ("scorewire.evaluator.name", score.evaluator),
         ("scorewire.evaluator.version", score.version),
         ("scorewire.confidence", score.confidence),

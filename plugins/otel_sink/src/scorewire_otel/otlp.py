@@ -18,6 +18,7 @@ from scorewire_otel.settings import connect, sdk_is_disabled
 
 _EVENTS_PER_REQUEST = 512
 _SAMPLED = 1
+_INVALID_ARGUMENT = 3
 
 
 class OtlpTransport:
@@ -57,7 +58,7 @@ class OtlpTransport:
         content_type = reply.headers.get("content-type", "")
         if reply.status == 413:
             return "it is too large for the OTLP receiver (413); shorten it, or raise the limit"
-        if reply.status == 400 and "html" not in content_type:
+        if reply.status == 400 and _is_status(reply, content_type):
             return f"the OTLP receiver refused its request: {self._connection.redact(reply.text)}"
         response = _parse(reply, content_type) if 200 <= reply.status < 300 else None
         if response is None:
@@ -103,6 +104,11 @@ def _set_value(message: Any, value: Any) -> None:
     else:  # a resource's attribute may be a list
         for item in value:
             _set_value(message.array_value.values.add(), item)
+
+
+def _is_status(reply: HttpReply, content_type: str) -> bool:
+    """Whether an error is in OTLP's own form. A proxy, or a TLS port, answers 400 too."""
+    return "protobuf" in content_type or reply.json().get("code") == _INVALID_ARGUMENT
 
 
 def _parse(reply: HttpReply, content_type: str) -> ExportLogsServiceResponse | None:

@@ -6,6 +6,8 @@ import ssl
 import zlib
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
+from urllib.request import getproxies
 
 import httpx
 
@@ -31,10 +33,11 @@ def connect(
     all_headers["content-type"] = "application/x-protobuf"
     if compression != "none":
         all_headers["content-encoding"] = compression
+    url = endpoint or _endpoint()
     connection = HttpConnection(
         "the OTLP receiver",
-        endpoint or _endpoint(),
-        client=partial(httpx.Client, verify=_tls()),
+        url,
+        client=_client_factory(url),
         timeout=_timeout() if timeout is None else timeout,
         headers=all_headers,
     )
@@ -67,17 +70,43 @@ def _headers(headers: Mapping[str, str] | str) -> dict[str, str]:
     return parse_headers(headers) if isinstance(headers, str) else dict(headers)
 
 
+def _client_factory(url: str) -> Callable[[], httpx.Client]:
+    tls, proxy = _tls(), _proxy(url)
+    # Given a transport, httpx leaves the proxy variables alone.
+    return lambda: httpx.Client(transport=httpx.HTTPTransport(verify=tls, proxy=proxy))
+
+
+def _proxy(url: str) -> httpx.Proxy | None:
+    """Chosen by requests, as the exporter's is: httpx misreads networks in `NO_PROXY`."""
+    if not getproxies():
+        return None
+    from requests.utils import get_environ_proxies, select_proxy  # slow to import
+
+    try:
+        proxy = select_proxy(url, get_environ_proxies(url))
+        return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+    except (ValueError, httpx.InvalidURL):
+        raise InvalidOption(
+            "the proxy that HTTP_PROXY, HTTPS_PROXY or ALL_PROXY names must be a URL that starts "
+            "with http://, https://, socks5:// or socks5h://"
+        ) from None
+
+
 def _tls() -> ssl.SSLContext | bool:
-    authority, certificate = _variable("CERTIFICATE"), _variable("CLIENT_CERTIFICATE")
+    bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    authority, certificate = _variable("CERTIFICATE") or bundle, _variable("CLIENT_CERTIFICATE")
     if not (authority or certificate):
         return True
     try:
-        context = ssl.create_default_context(cafile=authority or None)
+        if authority and Path(authority).is_dir():
+            context = ssl.create_default_context(capath=authority)
+        else:
+            context = ssl.create_default_context(cafile=authority or None)
         if certificate:
             context.load_cert_chain(certificate, _variable("CLIENT_KEY") or None)
     except OSError as error:
         raise InvalidOption(
-            f"a file named by OTEL_EXPORTER_OTLP_CERTIFICATE, _CLIENT_CERTIFICATE or _CLIENT_KEY "
-            f"cannot be loaded: {error}"
+            "a file named by OTEL_EXPORTER_OTLP_CERTIFICATE, _CLIENT_CERTIFICATE, _CLIENT_KEY, "
+            f"REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE cannot be loaded: {error}"
         ) from error
     return context

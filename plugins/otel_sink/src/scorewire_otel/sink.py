@@ -15,6 +15,7 @@ class OtelEventSink(Closing):
     By default it sends OTLP/HTTP to `endpoint`, the full logs URL, or where the standard
     variables say, and returns only when the receiver has accepted everything. With
     `logger_provider` it emits into the application's pipeline, which cannot confirm delivery.
+    `target` names what is evaluated, such as an agent, for backends that group by it.
     """
 
     def __init__(
@@ -24,7 +25,9 @@ class OtelEventSink(Closing):
         headers: Mapping[str, str] | str | None = None,
         timeout: float | None = None,
         logger_provider: Any = None,
+        target: str | None = None,
     ) -> None:
+        self._target = target or None
         self.durable = logger_provider is None
         self._transport: OtlpTransport | PipelineTransport
         if logger_provider is None:
@@ -38,7 +41,7 @@ class OtelEventSink(Closing):
         return f"<OtelEventSink to {self._transport.destination}>"
 
     async def record(self, scores: Sequence[Score], /) -> None:
-        await self._transport.send(await run_blocking(result_events, scores))
+        await self._transport.send(await run_blocking(result_events, scores, self._target))
 
     async def delete(self, score: Score, /) -> None:
         """Emit `scorewire.score.deleted`. Events that were sent cannot be taken back."""
