@@ -11,9 +11,11 @@ from uuid import uuid4
 
 from scorewire import Score
 from tests.support import langfuse_rules as rules
+from tests.support.langfuse_listing import list_scores
 from tests.support.server import LoopbackServer, Reply
 
 SECRET_KEY = "sk-lf-very-secret"
+SERVER_ERROR = Reply(500, {"message": "Internal Server Error"})
 
 
 class LangfuseStandIn(LoopbackServer):
@@ -23,6 +25,8 @@ class LangfuseStandIn(LoopbackServer):
         self.has_ingestion = self.takes_arrays = True
         self.ties = "event id"  # or "upload time", on servers with the fix
         self.write_lag = self.delete_lag = 0
+        self.seconds_per_delete = 0  # 120 on a self-hosted server, which runs one at a time
+        self.keeps_event_files = False  # with them, a write on another day joins the first row
         self.deletes_left = math.inf
         self.verdict = lambda body: None  # may return an item's status and message
         self.configs = []
@@ -30,6 +34,7 @@ class LangfuseStandIn(LoopbackServer):
         self._files = {}
         self._queued = []
         self._order = count()
+        self._next_delete = 0
 
     @property
     def options(self):
@@ -57,6 +62,15 @@ class LangfuseStandIn(LoopbackServer):
         with self.lock:
             self._work(math.inf)
 
+    def add_score(self, timestamp=None, **row):
+        """As Langfuse's own interface stores one: at once, and over any row of its id."""
+        row = {"id": str(uuid4()), "dataType": "NUMERIC", "source": "ANNOTATION", **row}
+        file = self._file(uuid4().hex, timestamp or datetime.now(UTC), row)
+        with self.lock:
+            self._work(time.monotonic())
+            self._files[row["id"]] = {(row["name"], file["day"]): [file]}
+        return row["id"]
+
     async def recorded(self):
         return [_as_score(row) for row in self.rows]
 
@@ -69,6 +83,8 @@ class LangfuseStandIn(LoopbackServer):
             return self._delete(unquote(path.removeprefix("scores/")))
         if (request.method, path) == ("GET", "score-configs"):
             return self._list_configs(request.query)
+        if (request.method, path) == ("GET", "v3/scores"):
+            return list_scores(self.rows, request.query)
         routes = {"scores": self._post_scores, "score-configs": self._create_config}
         if self.has_ingestion:
             routes["ingestion"] = self._ingest
@@ -84,7 +100,7 @@ class LangfuseStandIn(LoopbackServer):
         return routes[path](body)
 
     def _ingest(self, body):
-        successes, errors = [], []
+        successes, errors, taken = [], [], []
         for event in reversed(body["batch"]):  # the reply's order is not the request's
             problem = rules.check_event(event)
             if failure := (400, problem) if problem else self.verdict(event["body"]):
@@ -97,7 +113,12 @@ class LangfuseStandIn(LoopbackServer):
                 continue
             successes.append({"id": event["id"], "status": 201})
             if event["body"].get("id"):
-                self._write(event["id"], rules.zoned_time(event["timestamp"]), event["body"])
+                taken.append((event["id"], rules.zoned_time(event["timestamp"]), event["body"]))
+        # The events of one score in one request are one job, so they make one row.
+        latest_first = sorted(taken, key=lambda event: event[1], reverse=True)
+        earliest = {body["id"]: moment for _, moment, body in latest_first}
+        for event_id, moment, body in taken:
+            self._write(event_id, moment, body, earliest[body["id"]])
         return Reply(207, {"successes": successes, "errors": errors})
 
     def _post_scores(self, body):
@@ -125,17 +146,32 @@ class LangfuseStandIn(LoopbackServer):
     def _delete(self, score_id):
         if self.deletes_left <= 0:
             return Reply(429, {"message": "Rate limit exceeded"}, {"Retry-After": 1})
+        if "\0" in score_id:
+            return SERVER_ERROR
         self.deletes_left -= 1
-        self._queued.append((time.monotonic() + self.delete_lag, next(self._order), score_id, None))
+        due = max(time.monotonic() + self.delete_lag, self._next_delete)
+        self._next_delete = due + self.seconds_per_delete if self.seconds_per_delete else 0
+        self._queued.append((due, next(self._order), score_id, None))
         return Reply(202, {"message": "Score deletion queued successfully"})
 
-    def _write(self, event_id, moment, body):
-        moment = moment.astimezone(UTC)
-        moment = moment.replace(microsecond=moment.microsecond // 1000 * 1000)
-        order = next(self._order)
-        file = {"event_id": event_id, "order": order, "timestamp": moment, "body": body}
+    def _write(self, event_id, moment, body, earliest=None):
         self.accepted.append(body)
-        self._queued.append((time.monotonic() + self.write_lag, order, body["id"], file))
+        config = next((c for c in self.configs if c["id"] == body.get("configId")), None)
+        if rules.check_against_config(body, config):
+            return  # the worker drops it, long after the reply
+        body = {**body, "name": config["name"]} if config else body
+        file = self._file(event_id, moment, body, earliest)
+        self._queued.append((time.monotonic() + self.write_lag, file["order"], body["id"], file))
+
+    def _file(self, event_id, moment, body, earliest=None):
+        moment = moment.astimezone(UTC)
+        return {
+            "event_id": event_id,
+            "order": next(self._order),
+            "timestamp": moment.replace(microsecond=moment.microsecond // 1000 * 1000),
+            "day": (earliest or moment).astimezone(UTC).date(),
+            "body": body,
+        }
 
     def _work(self, until):
         due = sorted(job for job in self._queued if job[0] <= until)
@@ -144,9 +180,11 @@ class LangfuseStandIn(LoopbackServer):
             if file is None:
                 self._files.pop(score_id, None)
             else:
-                # The real server can make a second row on another day; this one always does.
-                row = file["body"]["name"], file["timestamp"].date()
-                self._files.setdefault(score_id, {}).setdefault(row, []).append(file)
+                rows = self._files.setdefault(score_id, {})
+                row = file["body"]["name"], file["day"]
+                if self.keeps_event_files:
+                    row = min([row, *(held for held in rows if held[0] == row[0])])
+                rows.setdefault(row, []).append(file)
 
     def _merge(self, files):
         by_event_id = self.ties == "event id"
@@ -158,12 +196,20 @@ class LangfuseStandIn(LoopbackServer):
             body = {**file["body"], "timestamp": file["timestamp"]}
             first = {key: row[key] for key in ("timestamp", "traceId", "environment") if key in row}
             metadata = {**row.get("metadata", {}), **(body.get("metadata") or {})}
-            row = {**row, **body, **first, "metadata": metadata}
-        return row
+            kept = {key: row[key] for key in row.keys() - {"source", "queueId"}}
+            row = {**kept, **body, **first, "metadata": metadata}
+        if row.get("comment") == "":  # shown as no comment is
+            del row["comment"]
+        return {key: value for key, value in row.items() if value is not None}
 
     def _create_config(self, body):
         if problem := rules.check_config(body):
             return Reply(400, {"message": "Invalid request data", "error": [{"message": problem}]})
+        labels = [category["label"] for category in body.get("categories") or ()]
+        if "\0" in "".join([body.get("description") or "", *labels]):
+            return SERVER_ERROR
+        if body["dataType"] == "BOOLEAN":
+            body["categories"] = rules.BOOLEAN_CATEGORIES
         return Reply(200, self.add_config(**body))
 
     def add_config(self, **fields):
@@ -179,11 +225,11 @@ class LangfuseStandIn(LoopbackServer):
         rows = self.configs[::-1][(page - 1) * limit : page * limit]
         total = len(self.configs)
         meta = {"page": page, "limit": limit, "totalItems": total, "totalPages": -(-total // limit)}
-        return Reply(200, {"data": [r for r in rows if not rules.check_config(r)], "meta": meta})
+        return Reply(200, {"data": [r for r in rows if rules.is_valid_config(r)], "meta": meta})
 
 
 def _as_score(row):
-    source = dict(row["metadata"])
+    source = {k: v for k, v in row["metadata"].items() if not k.startswith("scorewire.text.")}
     judge = {key: source.pop(key, None) for key in ("evaluator", "version", "confidence")}
     return Score(
         id=row["id"],
@@ -194,6 +240,7 @@ def _as_score(row):
         span_id=row.get("observationId"),
         session_id=row.get("sessionId"),
         timestamp=row["timestamp"],
+        explanation=row.get("comment"),
         source=source,
         **judge,
     )

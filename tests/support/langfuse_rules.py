@@ -3,6 +3,8 @@
 import unicodedata
 from datetime import datetime
 
+BOOLEAN_CATEGORIES = [{"label": "True", "value": 1}, {"label": "False", "value": 0}]
+
 
 def units(text):
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
@@ -38,6 +40,8 @@ def check_score(body):
     targets = [key for key in ("traceId", "sessionId", "datasetRunId") if body.get(key)]
     if len(targets) != 1 or (body.get("observationId") and targets != ["traceId"]):
         return "provide exactly one target"
+    if body.get("source", "API") not in ("API", "EVAL", "ANNOTATION"):
+        return "invalid source"
     value = body.get("value")
     fits = {
         "inferred": lambda: is_number(value) or isinstance(value, str),
@@ -58,6 +62,30 @@ def check_direct_score(body):
     if body.get("source") == "ANNOTATION" and not body.get("configId"):
         return "an annotation needs a config"
     return None
+
+
+def check_against_config(body, config):
+    """The worker's check, whose objection no sender hears."""
+    if not body.get("configId"):
+        return "an annotation needs a config" if body.get("source") == "ANNOTATION" else None
+    if config is None or config["isArchived"]:
+        return "no such config"
+    if body.get("dataType", config["dataType"]) != config["dataType"]:
+        return "another data type"
+    value = body["value"]
+    if config["dataType"] == "NUMERIC":
+        fits = config.get("minValue", value) <= value <= config.get("maxValue", value)
+    else:
+        labels = [category["label"] for category in config.get("categories", ())]
+        fits = config["dataType"] != "CATEGORICAL" or value in labels
+    return None if fits else "outside the config"
+
+
+def is_valid_config(stored):
+    given = dict(stored)
+    if given.get("categories") is BOOLEAN_CATEGORIES:
+        del given["categories"]
+    return not check_config(given)
 
 
 def check_config(body):

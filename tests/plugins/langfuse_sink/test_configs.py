@@ -58,3 +58,21 @@ async def test_a_failed_create_is_an_outage_and_never_repeated(store, langfuse, 
     with pytest.raises(SinkUnavailable):
         await store.create(ScoreConfig("t.f", "t", "f", "TEXT"))
     assert len(langfuse.requests) == 1
+
+
+async def test_configs_come_back_as_langfuse_holds_them(store):
+    configs = {
+        ScoreConfig("t.a", "t", "a", "NUMERIC", "How good", minimum=0, maximum=5),
+        ScoreConfig("t.b.c", "t", "b.c", "BOOLEAN"),
+        ScoreConfig("t.d", "t", "d", "CATEGORICAL", categories=("warm", "cold")),
+        ScoreConfig("t.e", "t", "e", "TEXT"),
+    }
+    for config in configs:
+        await store.create(config)
+    assert set(await store.configs()) == configs
+
+
+async def test_nul_is_removed_from_a_config(store):
+    await store.create(ScoreConfig("t.f", "t", "f", "CATEGORICAL", "a\0b", categories=("c\0d",)))
+    [config] = await store.configs()
+    assert (config.description, config.categories) == ("ab", ("cd",))

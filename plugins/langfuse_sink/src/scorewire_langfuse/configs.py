@@ -1,12 +1,11 @@
 """The Langfuse score config store."""
 
-import json
 import unicodedata
-from importlib import import_module
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from scorewire import Closing, HttpReply, InvalidValue, ScoreConfig
+from scorewire import Closing, InvalidValue, ScoreConfig
+from scorewire_langfuse.routes import read_page
 from scorewire_langfuse.server import find_server
 from scorewire_langfuse.writes import utf16_length
 
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
 
 _MAX_NAME_UNITS = 35
 _PAGE_LENGTH = 100
+_PATH = "/api/public/score-configs"
 
 
 class LangfuseScoreConfigStore(Closing):
@@ -30,77 +30,76 @@ class LangfuseScoreConfigStore(Closing):
         environment: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        self._server = find_server(client, public_key, secret_key, base_url, environment, timeout)
-        self._client = client
-        # Imported here: it takes a second, which a program that only sends should not pay.
-        self._sdk = import_module("langfuse.api")
-        self._api_error = import_module("langfuse.api.core").ApiError
-        # No retries: names are not unique, so a repeated create would make a second config.
-        self._request_options = {"max_retries": 0, "timeout_in_seconds": self._server.timeout}
+        server = find_server(client, public_key, secret_key, base_url, environment, timeout)
+        self._connection = server.connection
 
     def __repr__(self) -> str:
-        return f"LangfuseScoreConfigStore(base_url={self._server.connection.url!r})"
+        return f"LangfuseScoreConfigStore(base_url={self._connection.url!r})"
 
     async def names(self) -> set[str]:
         """The name of every config, archived ones too."""
-        names: set[str] = set()
-        for number in count(1):
-            page = await self._call("get", page=number, limit=_PAGE_LENGTH)
-            if isinstance(page, HttpReply):
-                raise self._server.connection.unavailable(page)
-            names.update(config.name for config in page.data)
-            # A page may be short or empty before the end, since invalid rows are left out.
-            if number >= page.meta.total_pages:
-                break
-        return names
+        return {row["name"] for row in await self._rows()}
+
+    async def configs(self) -> list[ScoreConfig]:
+        """Every config as Langfuse holds it. Several may have one name."""
+        return [_as_config(row) for row in await self._rows()]
 
     async def create(self, config: ScoreConfig, /) -> None:
+        """One attempt: names are not unique, so a repeat would make a second config."""
         _check_name(config.name)
-        fields: dict[str, Any] = {"description": config.description}
-        if config.data_type == "NUMERIC":
-            fields.update(min_value=config.minimum, max_value=config.maximum)
-        elif config.data_type == "CATEGORICAL":
-            fields["categories"] = [
-                self._sdk.ConfigCategory(label=label, value=position)
-                for position, label in enumerate(config.categories)
-            ]
-        created = await self._call(
-            "create",
-            name=config.name,
-            data_type=self._sdk.ScoreConfigDataType(config.data_type),
-            **{name: value for name, value in fields.items() if value is not None},
-        )
-        if isinstance(created, HttpReply):
-            connection = self._server.connection
-            if created.status != 400:
-                raise connection.unavailable(created)
-            raise InvalidValue(
-                f"Langfuse refused {config.name!r}: {connection.redact(created.text)}"
-            )
+        reply = await self._connection.request("POST", _PATH, json=_as_row(config))
+        answer = reply.json()
+        if reply.status == 400 and "message" in answer:
+            cause = self._connection.redact(reply.text)
+            raise InvalidValue(f"Langfuse refused {config.name!r}: {cause}")
+        if reply.status != 200 or "id" not in answer:
+            raise self._connection.unavailable(reply)
 
     async def aclose(self) -> None:
-        await self._server.connection.aclose()
+        await self._connection.aclose()
 
-    async def _call(self, method: str, **arguments: Any) -> Any:
-        """The result of one method of the SDK's score config API, or the reply if that failed."""
+    async def _rows(self) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = []
+        for number in count(1):
+            params = {"page": number, "limit": _PAGE_LENGTH}
+            page, meta = read_page(
+                self._connection, await self._connection.request("GET", _PATH, params=params)
+            )
+            rows += page
+            # A page may be short or empty before the end, since invalid rows are left out.
+            if number >= meta["totalPages"]:
+                break
+        return rows
 
-        def use(http_client: Any) -> Any:
-            api = self._client.api if self._client else self._own_api(http_client)
-            try:
-                call = getattr(api.score_configs, method)
-                return call(**arguments, request_options=self._request_options)
-            except self._api_error as error:
-                body = json.dumps(error.body, default=str).encode()
-                return HttpReply(error.status_code or 500, error.headers or {}, body)
 
-        return await self._server.connection.call(use)
+def _as_row(config: ScoreConfig) -> dict[str, Any]:
+    row: dict[str, Any] = {"name": config.name, "dataType": config.data_type}
+    # Langfuse keeps configs in PostgreSQL, which fails on NUL.
+    if config.description is not None:
+        row["description"] = config.description.replace("\0", "")
+    if config.data_type == "NUMERIC":
+        row.update(minValue=config.minimum, maxValue=config.maximum)
+    elif config.data_type == "CATEGORICAL":
+        row["categories"] = [
+            {"label": label.replace("\0", ""), "value": position}
+            for position, label in enumerate(config.categories)
+        ]
+    return {name: value for name, value in row.items() if value is not None}
 
-    def _own_api(self, http_client: Any) -> Any:
-        return self._sdk.LangfuseAPI(
-            base_url=self._server.connection.url.rstrip("/"),
-            headers=self._server.headers,
-            httpx_client=http_client,
-        )
+
+def _as_config(row: dict[str, Any]) -> ScoreConfig:
+    type_name, _, field = row["name"].partition(".")
+    categories = row["categories"] if row["dataType"] == "CATEGORICAL" else ()
+    return ScoreConfig(
+        name=row["name"],
+        type_name=type_name,
+        field=field,
+        data_type=row["dataType"],
+        description=row.get("description"),
+        minimum=row.get("minValue"),
+        maximum=row.get("maxValue"),
+        categories=tuple(category["label"] for category in categories),
+    )
 
 
 def _check_name(name: str) -> None:

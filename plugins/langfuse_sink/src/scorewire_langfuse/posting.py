@@ -1,17 +1,16 @@
 """Posting writes in requests of a size, and by a route, that this server takes."""
 
-from collections import deque
 from collections.abc import Sequence
 from functools import partial
 
-from scorewire import HttpConnection, find_refused, run_blocking
+from scorewire import HttpConnection, find_refused
 from scorewire_langfuse.routes import ARRAY, INGESTION, ApiRoute, Reasons
 from scorewire_langfuse.writes import Write
 
 _MAX_REQUEST_BYTES = 990_000
 _NO_SUCH_ROUTE = (404, 405, 410)
-
-Encoded = tuple[Write, bytes]
+_SAMPLE_LENGTH = 32
+_FILL = 0.96
 
 
 class _NoSuchRoute(Exception):
@@ -28,6 +27,8 @@ class Poster:
 
     async def post(self, writes: Sequence[Write]) -> Reasons:
         """Every write is accepted or has a reason, or this raises `SinkUnavailable`."""
+        if not writes:
+            return {}
         route = self._route
         try:
             return await self._post_by(route, writes)
@@ -41,33 +42,28 @@ class Poster:
         return reasons
 
     async def _post_by(self, route: ApiRoute, writes: Sequence[Write]) -> Reasons:
-        waiting = deque(await run_blocking(lambda: [(w, route.encode(w)) for w in writes]))
+        # Encoding a request at once is twice as fast as by score, so its size is estimated.
+        sample = writes[:: len(writes) // _SAMPLE_LENGTH + 1]
+        bytes_each = len(route.encode(sample)) / len(sample)
         reasons: Reasons = {}
-        while waiting:
-            batch = _take(waiting, self._max_bytes - len(route.wrapper))
-            reasons |= await find_refused(batch, partial(self._send, route))
+        start = 0
+        while start < len(writes):
+            end = start + max(1, int(_FILL * self._max_bytes / bytes_each))
+            reasons |= await find_refused(writes[start:end], partial(self._send, route))
+            start = end
         return reasons
 
-    async def _send(self, route: ApiRoute, batch: Sequence[Encoded]) -> Reasons | None:
-        writes, parts = zip(*batch, strict=True)
-        body = route.wrapper % b",".join(parts)
-        if len(body) <= (self._max_bytes if len(batch) > 1 else _MAX_REQUEST_BYTES):
+    async def _send(self, route: ApiRoute, writes: Sequence[Write]) -> Reasons | None:
+        body = route.encode(writes)
+        if len(body) <= (self._max_bytes if len(writes) > 1 else _MAX_REQUEST_BYTES):
             reply = await self._connection.request("POST", route.path, body=body)
             if reply.status in _NO_SUCH_ROUTE:
                 raise _NoSuchRoute(reply)
             if reply.status != 413:
                 return route.read_reply(self._connection, reply, writes)
-            if len(batch) > 1:
+            if len(writes) > 1:
                 self._max_bytes = min(self._max_bytes, len(body) // 2)
-        return None if len(batch) > 1 else _too_large(writes[0], body)
-
-
-def _take(waiting: deque[Encoded], room: int) -> list[Encoded]:
-    """As many writes as fit, and at least one."""
-    batch: list[Encoded] = []
-    while waiting and ((room := room - len(waiting[0][1]) - 1) >= 0 or not batch):
-        batch.append(waiting.popleft())
-    return batch
+        return None if len(writes) > 1 else _too_large(writes[0], body)
 
 
 def _too_large(write: Write, body: bytes) -> Reasons:

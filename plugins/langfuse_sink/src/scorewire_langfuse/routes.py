@@ -1,4 +1,4 @@
-"""Langfuse's two routes for writing scores, and what their replies mean."""
+"""Langfuse's two routes for writing scores, and what its replies mean."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -19,15 +19,20 @@ _NEVER_ACCEPTED = (400, 413, 422)
 @dataclass(frozen=True)
 class ApiRoute:
     path: str
-    wrapper: bytes
-    encode: Callable[[Write], bytes]
+    encode: Callable[[Sequence[Write]], bytes]
     read_reply: Callable[[HttpConnection, HttpReply, Sequence[Write]], Reasons | None]
     """None if some are refused but the reply does not say which. Raises for an outage."""
 
 
-def _encode_event(write: Write) -> bytes:
-    event_id, timestamp, body = write
-    return to_json({"id": event_id, "type": "score-create", "timestamp": timestamp, "body": body})
+def _encode_events(writes: Sequence[Write]) -> bytes:
+    events = []
+    for event_id, timestamp, body, leap in writes:
+        event = {"id": event_id, "type": "score-create", "timestamp": timestamp, "body": body}
+        if leap:  # Langfuse dates the score by the first of the two, and ranks it by the last
+            events.append(event | {"id": f"{event_id}-dating", "timestamp": leap.start})
+            event["timestamp"] = leap.end
+        events.append(event)
+    return to_json({"batch": events})
 
 
 def _read_ingestion_reply(
@@ -36,6 +41,8 @@ def _read_ingestion_reply(
     answer = reply.json() if 200 <= reply.status < 300 else {}
     accepted = {item.get("id") for item in _objects(answer.get("successes"))}
     errors = {item.get("id"): item for item in _objects(answer.get("errors"))}
+    if not errors and accepted.issuperset([write.event_id for write in writes]):
+        return {}
     reasons = {}
     for write in writes:
         if (error := errors.get(write.event_id)) is None:
@@ -52,8 +59,8 @@ def _read_ingestion_reply(
     return reasons
 
 
-def _encode_array_item(write: Write) -> bytes:
-    return to_json({**write.body, "timestamp": write.timestamp})
+def _encode_array(writes: Sequence[Write]) -> bytes:
+    return to_json([{**write.body, "timestamp": write.timestamp} for write in writes])
 
 
 def _read_array_reply(
@@ -64,10 +71,8 @@ def _read_array_reply(
         return {}
     if reply.status == 207 and answer.get("accepted") == len(writes) and not answer.get("errors"):
         return {}
-    # An issue with an empty path is about the array itself: this server takes none.
-    takes_arrays = all(issue.get("path") != [] for issue in _objects(answer.get("error")))
     some_refused = (reply.status == 207 and answer.get("errors")) or (
-        reply.status == 400 and "message" in answer and takes_arrays
+        reply.status == 400 and "message" in answer and not refuses_arrays(reply)
     )
     if not some_refused:
         raise connection.unavailable(reply)
@@ -78,11 +83,25 @@ def _read_array_reply(
     return {writes[0].body["id"]: f"Langfuse refused it: {cause}"}
 
 
+def refuses_arrays(reply: HttpReply) -> bool:
+    """An issue with an empty path is about the array itself."""
+    issues = _objects(reply.json().get("error")) if reply.status == 400 else []
+    return any(issue.get("path") == [] and issue.get("code") == "invalid_type" for issue in issues)
+
+
+def read_page(
+    connection: HttpConnection, reply: HttpReply
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The rows of one page of a list, and what it says of the other pages."""
+    page = reply.json() if reply.status == 200 else {}
+    if not (isinstance(page.get("data"), list) and isinstance(page.get("meta"), dict)):
+        raise connection.unavailable(reply)
+    return _objects(page["data"]), page["meta"]
+
+
 def _objects(items: object) -> list[dict[str, Any]]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
-INGESTION = ApiRoute(
-    "/api/public/ingestion", b'{"batch":[%b]}', _encode_event, _read_ingestion_reply
-)
-ARRAY = ApiRoute("/api/public/scores", b"[%b]", _encode_array_item, _read_array_reply)
+INGESTION = ApiRoute("/api/public/ingestion", _encode_events, _read_ingestion_reply)
+ARRAY = ApiRoute("/api/public/scores", _encode_array, _read_array_reply)

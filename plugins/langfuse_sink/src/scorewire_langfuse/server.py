@@ -1,8 +1,9 @@
 """Where Langfuse is and how to sign in: from the application's client, options or variables."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -18,7 +19,10 @@ class Server:
     connection: HttpConnection
     environment: str | None
     timeout: float
-    headers: dict[str, str] = field(repr=False)
+
+    @property
+    def is_cloud(self) -> bool:
+        return f".{urlsplit(self.connection.url).hostname}".endswith(".cloud.langfuse.com")
 
 
 def find_server(
@@ -43,6 +47,10 @@ def _from_settings(
     environment: str | None,
     timeout: float | None,
 ) -> Server:
+    if os.environ.get("LANGFUSE_TRACING_ENABLED", "").lower() == "false":
+        raise InvalidOption(
+            "Langfuse is disabled: LANGFUSE_TRACING_ENABLED is false; unset it to send scores"
+        )
     public_key = _setting(public_key, "LANGFUSE_PUBLIC_KEY")
     secret_key = _setting(secret_key, "LANGFUSE_SECRET_KEY")
     if not public_key or not secret_key:
@@ -56,12 +64,12 @@ def _from_settings(
         except ValueError:
             raise InvalidOption("LANGFUSE_TIMEOUT must be a number of seconds") from None
     url = _setting(base_url, "LANGFUSE_BASE_URL", "LANGFUSE_HOST") or _CLOUD
-    headers = basic_auth(public_key, secret_key)
+    headers = basic_auth(public_key, secret_key) | _JSON
     connection = HttpConnection(
-        "Langfuse", url, client=httpx.Client, timeout=timeout, headers=headers | _JSON
+        "Langfuse", url, client=httpx.Client, timeout=timeout, headers=headers
     )
     environment = _setting(environment, "LANGFUSE_TRACING_ENVIRONMENT")
-    return Server(connection, environment, timeout, headers)
+    return Server(connection, environment, timeout)
 
 
 def _from_client(client: Any, environment: str | None, timeout: float | None) -> Server:
@@ -87,7 +95,7 @@ def _from_client(client: Any, environment: str | None, timeout: float | None) ->
         timeout=timeout,
         headers=wrapper.get_headers() | _JSON,
     )
-    return Server(connection, environment or client._environment, timeout, wrapper.get_headers())
+    return Server(connection, environment or client._environment, timeout)
 
 
 def _setting(given: str | None, *variables: str) -> str | None:

@@ -1,9 +1,9 @@
 """The Langfuse sink."""
 
-import asyncio
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from scorewire import (
@@ -11,17 +11,20 @@ from scorewire import (
     InvalidOption,
     Score,
     ScoresRejected,
-    SinkUnavailable,
+    first_of_each_id,
     run_blocking,
 )
 from scorewire_langfuse.posting import Poster
+from scorewire_langfuse.queueing import ClientQueue
+from scorewire_langfuse.reading import list_scores
 from scorewire_langfuse.server import find_server
-from scorewire_langfuse.writes import Write, prepare_writes
+from scorewire_langfuse.writes import NUL_IN_ID, prepare_writes
 
 if TYPE_CHECKING:  # importing the SDK takes a second, and sending does not need it
     from langfuse import Langfuse
 
-_TIMEOUTS_PER_FLUSH = 12
+_USUAL_CONCURRENCY = 4
+_SELF_HOSTED_SECONDS_PER_DELETE = 120.0
 
 
 class LangfuseScoreSink(Closing):
@@ -42,41 +45,50 @@ class LangfuseScoreSink(Closing):
         timeout: float | None = None,
         queued: bool = False,
         delete_delay: float = 60,
+        concurrency: int | None = None,
+        seconds_per_delete: float | None = None,
     ) -> None:
         if queued and client is None:
             raise InvalidOption("queued=True needs the application's Langfuse client")
-        if not 0 <= delete_delay < math.inf:
-            raise InvalidOption("delete_delay must be a number of seconds, 0 or more")
+        waits = {"delete_delay": delete_delay, "seconds_per_delete": seconds_per_delete or 0}
+        for name, seconds in waits.items():
+            if not 0 <= seconds < math.inf:
+                raise InvalidOption(f"{name} must be a number of seconds, 0 or more")
+        if concurrency is not None and concurrency < 1:
+            raise InvalidOption("concurrency must be 1 or more")
         self._server = find_server(client, public_key, secret_key, base_url, environment, timeout)
         self._poster = Poster(self._server.connection)
-        self._queue = client if queued else None
+        self._queue = ClientQueue(client, self._server) if queued else None
         self.durable = not queued
         # Langfuse applies writes late, so a delete that comes too soon is undone by one.
         self.delete_delay = delete_delay
+        self.concurrency = concurrency or (1 if queued else _USUAL_CONCURRENCY)
+        if seconds_per_delete is None:
+            seconds_per_delete = 0 if self._server.is_cloud else _SELF_HOSTED_SECONDS_PER_DELETE
+        self.seconds_per_delete = float(seconds_per_delete)
 
     def __repr__(self) -> str:
         return f"LangfuseScoreSink(base_url={self._server.connection.url!r})"
 
     async def record(self, scores: Sequence[Score], /) -> None:
         writes = await run_blocking(prepare_writes, scores, self._server.environment)
-        if self._queue is not None:
-            await run_blocking(_enqueue, self._queue, writes)
+        if self._queue is not None and writes and await self._queue.reaches_server():
+            await self._queue.put(writes)
         elif reasons := await self._poster.post(writes):
             raise ScoresRejected(reasons)
 
     async def flush(self) -> None:
         """With `queued=True`, wait until the client has tried to send its queue."""
-        if self._queue is None:
-            return
-        seconds = _TIMEOUTS_PER_FLUSH * self._server.timeout
-        try:
-            await asyncio.wait_for(run_blocking(self._queue.flush), seconds)
-        except TimeoutError:
-            raise SinkUnavailable(
-                f"the Langfuse client's queue did not empty in {seconds:g} s; was it shut down?"
-            ) from None
+        if self._queue is not None:
+            await self._queue.flush()
+
+    def read_scores(self, *, since: datetime | None = None) -> AsyncIterator[Score]:
+        """The project's scores in every environment, newest first, under Langfuse's ids."""
+        return first_of_each_id(list_scores(self._server.connection, since))
 
     async def delete(self, score: Score, /) -> None:
+        if "\0" in score.id:
+            raise ScoresRejected({score.id: NUL_IN_ID})
         connection = self._server.connection
         segment = quote(score.id, safe="")
         if segment in (".", ".."):
@@ -93,19 +105,3 @@ class LangfuseScoreSink(Closing):
         """Flush, and close our own connections. The application's client stays open."""
         await self.flush()
         await self._server.connection.aclose()
-
-
-def _enqueue(client: Any, writes: Sequence[Write]) -> None:
-    for _, timestamp, body in writes:
-        client.create_score(
-            score_id=body["id"],
-            name=body["name"],
-            value=body["value"],
-            data_type=body["dataType"],
-            trace_id=body.get("traceId"),
-            observation_id=body.get("observationId"),
-            session_id=body.get("sessionId"),
-            metadata=body.get("metadata"),
-            environment=body.get("environment"),
-            timestamp=timestamp,
-        )

@@ -7,18 +7,31 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from scorewire import Score, ScoresRejected, latest_by_id
+from scorewire_langfuse.metadata import texts_that_would_change, with_exact_copies
 
 _MAX_TEXT_UNITS = 500
 _MAX_ID_UNITS = 800
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _LAST_MILLISECOND = 10**15
+_SMALLEST_LEAP = 1000
+_LAST_MOMENT = datetime(9999, 1, 1, tzinfo=UTC)
+
+NUL_IN_ID = "Langfuse cannot delete a score whose id holds NUL; give it another id"
+
+
+class Leap(NamedTuple):
+    """From a score's own time to the time that a large revision stands for, maybe days later."""
+
+    start: datetime
+    end: datetime
 
 
 class Write(NamedTuple):
     event_id: str
     timestamp: datetime
     body: dict[str, Any]
+    leap: Leap | None
 
 
 class _Clock:
@@ -27,7 +40,9 @@ class _Clock:
     _last = 0
 
     def tick(self) -> int:
-        self._last = now = max(self._last + 1, time.time_ns() // 1_000_000)
+        now = time.time_ns() // 1_000_000
+        # No call on this line, so no other thread runs between its read and its write.
+        self._last = now = now if now > self._last else self._last + 1
         return now
 
 
@@ -43,8 +58,14 @@ def prepare_writes(scores: Sequence[Score], environment: str | None) -> list[Wri
     now = _EPOCH + tick * _MILLISECOND
     # Older servers settle a tie of timestamps for the event id that sorts first.
     prefix = f"{_LAST_MILLISECOND - tick:015d}-{secrets.token_hex(6)}"
+    fragile = texts_that_would_change(latest)
     return [
-        Write(f"{prefix}-{number}", _timestamp(score) or now, _body(score, environment))
+        Write(
+            f"{prefix}-{number}",
+            _timestamp(score) or now,
+            _body(score, environment, fragile),
+            _leap(score),
+        )
         for number, score in enumerate(latest)
     ]
 
@@ -59,6 +80,8 @@ def _problem(score: Score) -> str | None:
         return "Langfuse needs a target; give the score a trace_id or a session_id"
     if "\r" in score.id or (len(score.id) > 400 and utf16_length(score.id) > _MAX_ID_UNITS):
         return f"Langfuse takes ids of up to {_MAX_ID_UNITS} characters, without carriage returns"
+    if "\0" in score.id:
+        return NUL_IN_ID
     if score.data_type == "TEXT" and not score.value:
         return "Langfuse takes no empty text; leave the score out"
     return None
@@ -75,12 +98,22 @@ def _timestamp(score: Score) -> datetime | None:
     return first + min(score.revision, room // _MILLISECOND) * _MILLISECOND
 
 
-def _body(score: Score, environment: str | None) -> dict[str, Any]:
+def _leap(score: Score) -> Leap | None:
+    """After a repair or a restore, the revision must outrank writes of any later day too."""
+    if score.revision < _SMALLEST_LEAP or score.timestamp is None:
+        return None
+    start = score.timestamp.astimezone(UTC)
+    room = (_LAST_MOMENT - start) // _MILLISECOND
+    return Leap(start, start + min(score.revision, room) * _MILLISECOND)
+
+
+def _body(score: Score, environment: str | None, fragile: set[str]) -> dict[str, Any]:
     body: dict[str, Any] = {
         "id": score.id,
         "name": score.name,
         "value": _value(score),
         "dataType": score.data_type,
+        "comment": score.explanation,  # null clears an earlier one, where leaving it out would not
     }
     if score.trace_id:  # Langfuse refuses a score with both a trace and a session
         body["traceId"] = score.trace_id
@@ -89,7 +122,7 @@ def _body(score: Score, environment: str | None) -> dict[str, Any]:
     else:
         body["sessionId"] = score.session_id
     if metadata := score.metadata:
-        body["metadata"] = metadata
+        body["metadata"] = with_exact_copies(metadata, fragile) if fragile else metadata
     if environment:
         body["environment"] = environment
     return body
