@@ -20,7 +20,7 @@ EXECUTABLE = os.environ.get("TESTED_PHOENIX")
 
 
 @contextmanager
-def running_phoenix():
+def running_phoenix(**variables):
     """Yields its URL."""
     assert EXECUTABLE, "Phoenix is not installed; run `make test-services`"
     url = f"http://127.0.0.1:{(port := free_port())}"
@@ -38,7 +38,7 @@ def running_phoenix():
         }
         command = [EXECUTABLE, "serve"]
         with subprocess.Popen(
-            command, env=os.environ | settings, stdout=subprocess.DEVNULL
+            command, env=os.environ | settings | variables, stdout=subprocess.DEVNULL
         ) as server:
             try:
                 wait_until(lambda: server.poll() is not None or _is_healthy(url), seconds=240)
@@ -78,15 +78,40 @@ class Chat:
     def options(self):
         return {"base_url": self.url, "project": self.project}
 
-    def export(self):
-        OTLPSpanExporter(f"{self.url}/v1/traces").export([self._span])
-        wait_until(lambda: self.get("spans").is_success and self.get("spans").json()["data"])
+    def export(self, *others):
+        """`others` are further chats of the same project."""
+        spans = [chat._span for chat in (self, *others)]
+        OTLPSpanExporter(f"{self.url}/v1/traces").export(spans)
+
+        def arrived():
+            reply = self.get("spans", limit=1000)
+            return reply.is_success and len(reply.json()["data"]) >= len(spans)
+
+        wait_until(arrived)
         return self
 
     def get(self, path, **params):
         return httpx.get(
             f"{self.url}/v1/projects/{self.project}/{path}", params=params, verify=False
         )
+
+    def note(self, kind, text):
+        note = {f"{kind}_id": getattr(self, f"{kind}_id"), "note": text}
+        url = f"{self.url}/v1/{kind}_notes"
+        httpx.post(url, json={"data": note}, verify=False).raise_for_status()
+
+    def annotate(self, kind, name, *, by="HUMAN", identifier="", metadata=None, **result):
+        """As any other program does."""
+        annotation = {
+            f"{kind}_id": getattr(self, f"{kind}_id"),
+            "name": name,
+            "annotator_kind": by,
+            "identifier": identifier,
+            "metadata": metadata,
+            "result": result,
+        }
+        url = f"{self.url}/v1/{kind}_annotations?sync=true"
+        httpx.post(url, json={"data": [annotation]}, verify=False).raise_for_status()
 
     def annotations(self):
         targets = {"span": self.span_id, "trace": self.trace_id, "session": self.session_id}
@@ -105,6 +130,7 @@ class Chat:
         source, result = annotation["metadata"], annotation["result"]
         value, data_type = typed_value(result["score"], result["label"], result["explanation"])
         timestamp = source.pop("scorewire.timestamp", None)
+        of_text = source.pop("scorewire.explanation", None)
         judge = {key: source.pop(key, None) for key in ("evaluator", "version", "confidence")}
         return Score(
             id=annotation["identifier"],
@@ -115,6 +141,7 @@ class Chat:
             span_id=annotation.get("span_id"),
             session_id=annotation.get("session_id"),
             timestamp=timestamp and datetime.fromisoformat(timestamp),
+            explanation=of_text if data_type == "TEXT" else result["explanation"],
             source=source,
             **judge,
         )

@@ -5,7 +5,6 @@ import pytest
 from scorewire import (
     ScoreConfig,
     ScoresRejected,
-    SinkUnavailable,
     TargetsMissing,
     Verdict,
     get_config_store,
@@ -15,22 +14,11 @@ from scorewire import (
     sync_score_configs,
 )
 from scorewire.testing import check_score_config_store, check_score_sink
-from tests.support.phoenix import Chat, running_phoenix
+from tests.support.phoenix import Chat
 from tests.support.samples import Review, a_score, quick_mirror
 from tests.support.waiting import eventually, following
 
 pytestmark = pytest.mark.service
-
-
-@pytest.fixture(scope="module")
-def phoenix():
-    with running_phoenix() as url:
-        yield url
-
-
-@pytest.fixture
-def chat(phoenix):
-    return Chat(phoenix).export()
 
 
 async def test_the_sink_and_the_store_keep_the_contract(chat):
@@ -88,14 +76,12 @@ async def test_a_refused_annotation_is_found_and_the_rest_stored(chat):
     assert len(chat.annotations()) == 4
 
 
-async def test_a_wrong_project_does_not_pass_silently(chat, phoenix):
+@pytest.mark.parametrize("project", [None, "default", "typo", "the right one"])
+async def test_a_delete_finds_its_project(chat, phoenix, project):
     score = a_score("a&identifier=b #1", trace_id=chat.trace_id)
     await get_sink("phoenix", **chat.options).record([score, a_score("b", trace_id=chat.trace_id)])
-    with pytest.raises(ScoresRejected, match=f"it is in the project '{chat.project}'"):
-        await get_sink("phoenix", base_url=phoenix).delete(score)
-    with pytest.raises(SinkUnavailable, match="no project 'typo'"):
-        await get_sink("phoenix", base_url=phoenix, project="typo").delete(score)
-    await get_sink("phoenix", **chat.options).delete(score)
+    project = chat.project if project == "the right one" else project
+    await get_sink("phoenix", base_url=phoenix, project=project).delete(score)
     assert [held.id for held in await chat.recorded()] == ["b"]
 
 

@@ -1,75 +1,95 @@
-"""A Phoenix server and one of its projects, from options or Phoenix's usual variables."""
+"""A Phoenix server: its lists, its projects, and what its replies mean."""
 
-import os
-from typing import Any
+import re
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, NamedTuple
 
-import httpx
-
-from scorewire import Closing, HttpConnection, SinkUnavailable, parse_headers
+from scorewire import HttpConnection, HttpReply, SinkUnavailable
 
 _PAGE_LENGTH = 100
+_VERSION_HEADER = "x-phoenix-server-version"
+_TARGETS_GONE = re.compile(r"None of the supplied \w+ exist in this project")
+
+Row = dict[str, Any]
 
 
-class PhoenixClient(Closing):
-    """What the sink and the config store share."""
+class Feature(NamedTuple):
+    name: str
+    since: tuple[int, int]
 
-    def __init__(
+
+READING = Feature("reading scores", (13, 15))
+DELETING = Feature("deleting", (15, 4))
+CONFIGS = Feature("a project's configs", (17, 16))
+
+
+class Server:
+    def __init__(self, connection: HttpConnection, project: str | None) -> None:
+        self.connection = connection
+        self.request, self.redact = connection.request, connection.redact
+        self.project = project or "default"
+        self.names_project = project is not None
+
+    async def rows(
         self,
+        path: str,
         *,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        project: str | None = None,
-        timeout: float = 30,
-    ) -> None:
-        headers = parse_headers(_variable("PHOENIX_CLIENT_HEADERS"))
-        headers["content-type"] = "application/json"
-        if api_key := api_key or _variable("PHOENIX_API_KEY"):
-            headers["authorization"] = f"Bearer {api_key.strip()}"
-        url = (base_url or _base_url()).rstrip("/").removesuffix("/v1/traces")
-        self._connection = HttpConnection(
-            "Phoenix", url, client=httpx.Client, timeout=timeout, headers=headers
-        )
-        self._project = project or _variable("PHOENIX_PROJECT", "PHOENIX_PROJECT_NAME") or "default"
-
-    def __repr__(self) -> str:
-        name = type(self).__name__
-        return f"{name}(base_url={self._connection.url!r}, project={self._project!r})"
-
-    async def aclose(self) -> None:
-        await self._connection.aclose()
-
-    async def _projects(self) -> tuple[str, dict[str, str]]:
-        """Our project's path, and the others' paths by name. By id, as a name may hold a slash."""
-        projects = await self._list("/v1/projects", include_experiment_projects="true")
-        paths = {project["name"]: f"/v1/projects/{project['id']}" for project in projects}
-        if self._project not in paths:
-            some = ", ".join(list(paths)[:20])
-            raise SinkUnavailable(
-                f"Phoenix has no project {self._project!r} (it has: {some}); "
-                "set the option project, or PHOENIX_PROJECT_NAME"
-            )
-        return paths.pop(self._project), paths
-
-    async def _list(self, path: str, **filters: str) -> list[dict[str, Any]]:
-        items: list[dict[str, Any]] = []
-        params: dict[str, str | int] = {"limit": _PAGE_LENGTH, **filters}
+        needs: Feature | None = None,
+        patient: bool = False,
+        **filters: str | int | Sequence[str],
+    ) -> AsyncIterator[Row]:
+        """Every row of a list, a page at a time."""
+        params = {"limit": _PAGE_LENGTH, **filters}
         while True:
-            reply = await self._connection.request("GET", path, params=params)
+            reply = await self.request("GET", path, params=params, patient=patient)
+            if reply.status == 404 and _TARGETS_GONE.fullmatch(reply.text):
+                return
             page = reply.json()
             if reply.status != 200 or not isinstance(page.get("data"), list):
-                raise self._connection.unavailable(reply)
-            items += page["data"]
+                raise self.unavailable(reply, needs)
+            for row in page["data"]:
+                yield row
             if not page.get("next_cursor"):
-                return items
+                return
             params["cursor"] = page["next_cursor"]
 
+    async def project_paths(self, *, patient: bool = False) -> dict[str, str]:
+        """Each project's path, by name. It holds the id, as a name may hold a slash."""
+        projects = self.rows("/v1/projects", patient=patient, include_experiment_projects="true")
+        return {project["name"]: f"/v1/projects/{project['id']}" async for project in projects}
 
-def _base_url() -> str:
-    if url := _variable("PHOENIX_ENDPOINT", "PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_BASE_URL"):
-        return url
-    host = _variable("PHOENIX_HOST").replace("0.0.0.0", "127.0.0.1") or "127.0.0.1"
-    return f"http://{host}:{_variable('PHOENIX_PORT') or 6006}"
+    async def project_path(self, *, patient: bool = False) -> str:
+        paths = await self.project_paths(patient=patient)
+        if self.project not in paths:
+            some = self.redact(", ".join(paths))
+            raise SinkUnavailable(
+                f"Phoenix has no project {self.project!r} (it has: {some}); "
+                "set the option project, or PHOENIX_PROJECT_NAME"
+            )
+        return paths[self.project]
+
+    def unavailable(self, reply: HttpReply, needs: Feature | None = None) -> SinkUnavailable:
+        """Names the server's age as the cause, where it is."""
+        version = re.match(r"(\d+)\.(\d+)", reply.headers.get(_VERSION_HEADER, ""))
+        if not (needs and version) or (int(version[1]), int(version[2])) >= needs.since:
+            return self.connection.unavailable(reply)
+        return SinkUnavailable(
+            f"Phoenix at {self.connection.url} is version {version[0]}, too old for {needs.name}; "
+            f"upgrade it to {needs.since[0]}.{needs.since[1]} or later"
+        )
 
 
-def _variable(*names: str) -> str:
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
+def is_refusal(reply: HttpReply) -> bool:
+    """Whether Phoenix itself refused the content. A proxy, or a TLS port, answers 400 too."""
+    if reply.status == 422 and isinstance(reply.json().get("detail"), list):
+        return True
+    return reply.status in (400, 422) and _VERSION_HEADER in reply.headers
+
+
+def without_nul(data: Any) -> Any:
+    """JSON data that Phoenix can store on PostgreSQL too, where NUL fails the whole request."""
+    if isinstance(data, dict):
+        return {without_nul(key): without_nul(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return [without_nul(item) for item in data]
+    return data.replace("\0", "") if isinstance(data, str) else data

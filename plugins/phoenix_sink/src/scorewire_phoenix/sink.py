@@ -2,30 +2,37 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from functools import cached_property, partial
 
 from scorewire import (
-    HttpReply,
     Score,
     ScoresRejected,
+    SinkUnavailable,
     TargetsMissing,
     find_refused,
+    first_of_each_id,
     latest_by_id,
     run_blocking,
 )
-from scorewire_phoenix.annotations import NO_TARGET, request_body, target_of
-from scorewire_phoenix.server import PhoenixClient
+from scorewire_phoenix.annotations import NO_TARGET, as_annotation, target_of
+from scorewire_phoenix.deleting import Deleter
+from scorewire_phoenix.reading import list_scores
+from scorewire_phoenix.server import is_refusal
+from scorewire_phoenix.settings import PhoenixClient
 
 _SCORES_PER_REQUEST = 100
 _MISSING_TARGETS = re.compile(r"\w+ with IDs (.*) do not exist\.", re.DOTALL)
+_MAX_KEY_BYTES = 2600  # PostgreSQL indexes rows of up to 2,704
+_UNFIT_FOR_POSTGRESQL = (
+    "Phoenix failed on it: on PostgreSQL it takes no NUL in an id or a target, "
+    f"and about {_MAX_KEY_BYTES:,} bytes of id and name"
+)
 
 
 class PhoenixScoreSink(PhoenixClient):
-    """Keeps scores as annotations: people's as HUMAN, and evaluators' as LLM.
-
-    Phoenix finds a score's trace in whichever project it is, but deleting needs `project`.
-    """
+    """Keeps scores as annotations: people's as HUMAN, and evaluators' as LLM."""
 
     durable = True
 
@@ -52,39 +59,39 @@ class PhoenixScoreSink(PhoenixClient):
         """Nothing is queued."""
 
     async def delete(self, score: Score, /) -> None:
-        """Phoenix reports success whatever it deleted, so this looks for the annotation after."""
         [score] = latest_by_id([score])
-        annotations = f"/{target_of(score)[0]}_annotations"
-        ours, others = await self._projects()
-        if await self._list(ours + annotations, identifier=score.id):
-            # Without the identifier, this would wipe the project's annotations.
-            params = {"identifier": score.id, "delete_all": "true"}
-            reply = await self._connection.request("DELETE", ours + annotations, params=params)
-            if reply.status != 204:
-                raise self._connection.unavailable(reply)
-            if await self._list(ours + annotations, identifier=score.id):
-                reason = "Phoenix kept it; use an admin's API key, or the one that wrote it"
-                raise ScoresRejected({score.id: reason})
-            return
-        for name, path in others.items():
-            if await self._list(path + annotations, identifier=score.id):
-                reason = f"it is in the project {name!r}, not {self._project!r}; set project={name}"
-                raise ScoresRejected({score.id: reason})
+        try:
+            await self._deleter.delete(score)
+        except SinkUnavailable:
+            if "\0" not in score.id + target_of(score)[1]:
+                raise
+            raise ScoresRejected({score.id: _UNFIT_FOR_POSTGRESQL}) from None
+
+    def read_scores(self, *, since: datetime | None = None) -> AsyncIterator[Score]:
+        """The annotations of `project`, or of every project if none is named."""
+        return first_of_each_id(list_scores(self._server, since))
+
+    @cached_property
+    def _deleter(self) -> Deleter:
+        return Deleter(self._server)
 
     async def _post(
         self, kind: str, missing: dict[str, str], scores: Sequence[Score]
     ) -> dict[str, str] | None:
         """Store the scores, less those whose target is absent, which join `missing`."""
+        body = {"data": [as_annotation(score) for score in scores]}
         # Without sync, Phoenix answers first and may drop the annotation later.
-        reply = await self._connection.request(
-            "POST", f"/v1/{kind}_annotations", body=request_body(scores), params={"sync": "true"}
+        reply = await self._server.request(
+            "POST", f"/v1/{kind}_annotations", json=body, params={"sync": "true"}
         )
         stored = reply.json().get("data") if reply.status == 200 else None
         if isinstance(stored, list) and len(stored) == len(scores):
             return {}
+        if reply.status == 500 and any(map(_is_unfit_for_postgresql, scores)):
+            return None if len(scores) > 1 else {scores[0].id: _UNFIT_FOR_POSTGRESQL}
         absent = _MISSING_TARGETS.fullmatch(reply.text) if reply.status == 404 else None
-        if not absent and not _is_refusal(reply):
-            raise self._connection.unavailable(reply)
+        if not (absent or reply.status == 413 or is_refusal(reply)):
+            raise self._server.unavailable(reply)
         # One bad annotation keeps its whole request from being stored.
         if absent and (waiting := _named_in(absent[1], scores)):
             for score in waiting:
@@ -93,12 +100,12 @@ class PhoenixScoreSink(PhoenixClient):
             return await find_refused(rest, partial(self._post, kind, missing))
         if len(scores) > 1:
             return None
-        return {scores[0].id: f"Phoenix refused it: {self._connection.redact(reply.text)}"}
+        return {scores[0].id: f"Phoenix refused it: {self._server.redact(reply.text)}"}
 
 
-def _is_refusal(reply: HttpReply) -> bool:
-    from_proxy = "html" in reply.headers.get("content-type", "")
-    return reply.status == 413 or (reply.status in (400, 422) and not from_proxy)
+def _is_unfit_for_postgresql(score: Score) -> bool:
+    too_long = len((score.id + score.name).encode()) > _MAX_KEY_BYTES
+    return too_long or "\0" in score.id + target_of(score)[1]
 
 
 def _named_in(listed_ids: str, scores: Sequence[Score]) -> Sequence[Score]:
