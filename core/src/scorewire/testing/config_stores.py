@@ -1,11 +1,11 @@
 """The contract of a score config store."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from uuid import uuid4
 
 from scorewire.mapping.configs import ScoreConfig
 from scorewire.ports import ScoreConfigStore
-from scorewire.testing.rules import require, rule
+from scorewire.testing.rules import require, require_equal, rule
 
 
 async def check_score_config_store(store: ScoreConfigStore) -> None:
@@ -31,3 +31,25 @@ async def check_score_config_store(store: ScoreConfigStore) -> None:
         with rule("names() must list every config that exists"):
             listed = set(await store.names())
             require(expected <= listed, f"it lacks {sorted(expected - listed)[:3]}")
+    # A released store may have another attribute of that name.
+    if callable(list_configs := getattr(store, "configs", None)):
+        with rule("configs() must return each config with its data type, bounds and categories"):
+            _compare(await list_configs(), configs)
+
+
+def _compare(held: Collection[ScoreConfig], created: Sequence[ScoreConfig]) -> None:
+    require(isinstance(held, Collection), f"it returned a {type(held).__name__}")
+    require(all(isinstance(config, ScoreConfig) for config in held), "it holds something else")
+    for config in created:
+        scales = [_scale(other) for other in held if other.name == config.name]
+        require_equal(scales, [_scale(config)], config.name)
+
+
+def _scale(config: ScoreConfig) -> tuple[object, ...]:
+    if config.data_type == "NUMERIC":
+        return config.data_type, config.minimum, config.maximum
+    if config.data_type != "CATEGORICAL":
+        return (config.data_type,)
+    if sorted(map(str.lower, config.categories)) == ["false", "true"]:
+        return ("BOOLEAN",)  # in a backend that has no such type
+    return config.data_type, *sorted(config.categories)

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from scorewire.mapping.text import MAX_TEXT
 from scorewire.testing.rules import brief, require, rule
-from scorewire.testing.trial import Trial, edited, this_second
+from scorewire.testing.sinks.trial import Trial, edited, this_second
 
 _STORED_OR_REFUSED = "must be stored, or refused by name"
 _NUMBERS = (0.8125, 1 / 3, 123_456.5, -1e12)

@@ -5,9 +5,9 @@ from copy import copy
 
 from scorewire.mapping.score import Score
 from scorewire.ports import ScoreSink
-from scorewire.testing import reads
 from scorewire.testing.rules import rule
-from scorewire.testing.trial import Trial, edited, this_second, together
+from scorewire.testing.sinks import reads
+from scorewire.testing.sinks.trial import Trial, edited, this_second, together
 from scorewire.toolkit.sinks import close
 
 _MOST_CALLS = 32

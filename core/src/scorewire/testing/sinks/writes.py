@@ -5,9 +5,9 @@ from typing import Any
 
 from scorewire.mapping.score import Score, ScoreDataType, ScoreValue
 from scorewire.mapping.text import MAX_EXPLANATION
-from scorewire.testing.blocking import require_free_loop
 from scorewire.testing.rules import brief, require, rule
-from scorewire.testing.trial import Trial, edited, this_second
+from scorewire.testing.sinks.blocking import require_free_loop
+from scorewire.testing.sinks.trial import Trial, edited, this_second
 from scorewire.toolkit.sinks import flush
 
 _LARGE_BATCH = 1200

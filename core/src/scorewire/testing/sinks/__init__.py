@@ -6,9 +6,9 @@ from uuid import uuid4
 from scorewire.errors import InvalidValue
 from scorewire.mapping.score import DATA_TYPES, Score
 from scorewire.ports import ScoreSink
-from scorewire.testing import deletes, oddities, reads, sharing, writes
 from scorewire.testing.rules import rule
-from scorewire.testing.trial import Trial
+from scorewire.testing.sinks import deletes, oddities, reads, sharing, writes
+from scorewire.testing.sinks.trial import Trial
 
 _OPTIONAL_PARTS = ("trace_id", "span_id", "session_id", "timestamp", "metadata", "explanation")
 

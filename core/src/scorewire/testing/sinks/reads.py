@@ -4,9 +4,9 @@ from collections import defaultdict
 from datetime import datetime, timedelta, timezone
 
 from scorewire.mapping.score import Score
-from scorewire.testing.blocking import require_free_loop
 from scorewire.testing.rules import brief, require, require_equal, rule
-from scorewire.testing.trial import Held, Trial, this_second
+from scorewire.testing.sinks.blocking import require_free_loop
+from scorewire.testing.sinks.trial import Held, Trial, this_second
 
 
 async def listing(trial: Trial, **options: datetime) -> Held:

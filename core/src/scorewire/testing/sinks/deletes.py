@@ -4,9 +4,9 @@ import math
 from datetime import timedelta
 
 from scorewire.mapping.score import Score
-from scorewire.testing.blocking import TRIES, require_free_loop
 from scorewire.testing.rules import require, rule
-from scorewire.testing.trial import Trial, edited, this_second
+from scorewire.testing.sinks.blocking import TRIES, require_free_loop
+from scorewire.testing.sinks.trial import Trial, edited, this_second
 
 
 async def one_score(trial: Trial) -> None:
