@@ -4,7 +4,7 @@ from scorewire import ERASED_FORMAT_VERSION, FORMAT_VERSION, StorageError
 from scorewire_postgres.pool import Pool
 from scorewire_postgres.session import Session
 from scorewire_postgres.sql import begin_locked
-from scorewire_postgres.wire import column
+from scorewire_postgres.wire import rows_of
 
 _TABLES = f"""
 CREATE TABLE scorewire.events (
@@ -28,7 +28,7 @@ _NAMES = (
 def open_schema(pool: Pool, *, create: bool) -> None:
     # CREATE ... IF NOT EXISTS is not safe against another process that does the same.
     with Session(pool, begin_locked("schema")) as session:
-        tables = column(session.ask(_NAMES)[0])
+        tables = [name for (name,) in rows_of(*session.ask(_NAMES))]
         if any(tables):
             _check_format(session, tables)
         elif not create:
@@ -40,12 +40,11 @@ def open_schema(pool: Pool, *, create: bool) -> None:
 
 
 def _check_format(session: Session, tables: list[str]) -> None:
-    found = column(session.ask("TABLE scorewire.format")[0]) if "format" in tables else []
-    if not found or not found[0].isdecimal():
+    found = rows_of(*session.ask("TABLE scorewire.format")) if "format" in tables else []
+    if not found or not isinstance(version := found[0][0], int):
         raise StorageError(
             "the schema 'scorewire' is not a Scorewire workspace; use another database"
         )
-    version = int(found[0])
     if version > FORMAT_VERSION and version != ERASED_FORMAT_VERSION:
         raise StorageError(
             f"this database has format version {version}, newer than this release's "

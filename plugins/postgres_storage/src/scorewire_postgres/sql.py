@@ -5,10 +5,10 @@ goes silent between two of them: it would keep its lock for hours.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 
-from scorewire import ERASED_FORMAT_VERSION, FORMAT_VERSION, Row
+from scorewire import FORMAT_VERSION, Row
 
 TIMEOUT_SECONDS = 30
 
@@ -25,15 +25,12 @@ BEGIN_READING = (
     "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
     f"SET LOCAL statement_timeout = '{TIMEOUT_SECONDS}s';{HOLD_TABLES};{_SETTINGS}"
 )
-# Once stamped it matches no row, so it locks none.
-STAMP = (
-    f"UPDATE scorewire.format SET version = {ERASED_FORMAT_VERSION}"
-    f" WHERE version = {FORMAT_VERSION}"
-)
 
 
 def literal(text: str) -> str:
-    """The E form means the same whatever the server's settings, and the client's text is UTF-8."""
+    """Both forms mean the same whatever the server's settings, and the client's text is UTF-8."""
+    if "$" not in text:  # the usual case, in which neither side has anything to escape
+        return f"$${text}$$"
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
@@ -74,7 +71,7 @@ class Statements:
         self._rows = f"FROM scorewire.records WHERE workspace = {self._workspace}"
 
     def clock_and_head(self) -> str:
-        return f"SELECT extract(epoch FROM clock_timestamp()), {_head(self._workspace)}"
+        return f"SELECT extract(epoch FROM clock_timestamp())::float8, {_head(self._workspace)}"
 
     def events(self, after: int, limit: int, max_size: int) -> str:
         page = (
@@ -93,11 +90,13 @@ class Statements:
         )
         return _up_to_size(page, max_size)
 
-    def get(self, places: Iterable[tuple[str, str]]) -> str:
-        """Each row comes under its index in `places`, which are collections and keys."""
-        wanted = ",".join(f"({n},{literal(c)},{literal(k)})" for n, (c, k) in enumerate(places))
+    def get(self, keys: Mapping[str, Sequence[str]]) -> str:
+        wanted = " UNION ALL ".join(
+            f"SELECT {literal(collection)}::text, unnest(ARRAY[{','.join(map(literal, some))}])"
+            for collection, some in keys.items()
+        )
         return (
-            f"SELECT n, text, due FROM (VALUES {wanted}) AS wanted (n, c, k), LATERAL ("
+            f"SELECT c, k, text, due FROM ({wanted}) AS wanted (c, k), LATERAL ("
             f"SELECT text, due {self._rows} AND collection = c AND key = k LIMIT 1) AS found"
         )
 
@@ -121,18 +120,25 @@ class Statements:
 
     # The values for the writes below.
 
-    def event(self, seq: int, text: str = "") -> str:
-        return f"({self._workspace},{seq:d},{literal(text)})"
+    def event_values(self, events: Iterable[tuple[int, str]]) -> Iterator[str]:
+        return (f"({self._workspace},{seq:d},{literal(text)})" for seq, text in events)
 
-    def row(self, collection: str, row: Row) -> str:
-        key, text, due = row
-        when = "NULL" if due is None else f"'{float(due)}'"
-        return f"({self._workspace},{literal(collection)},{literal(key)},{literal(text)},{when})"
+    def seq_values(self, seqs: Iterable[int]) -> Iterator[str]:
+        return (f"({self._workspace},{seq:d})" for seq in seqs)
 
-    def place(self, collection: str, key: str) -> str:
-        return f"({self._workspace},{literal(collection)},{literal(key)})"
+    def row_values(self, collection: str, rows: Iterable[Row]) -> Iterator[str]:
+        scope = f"{self._workspace},{literal(collection)}"
+        for key, text, due in rows:
+            when = "NULL" if due is None else f"'{float(due)}'"
+            yield f"({scope},{literal(key)},{literal(text)},{when})"
+
+    def key_values(self, collection: str, keys: Iterable[str]) -> Iterator[str]:
+        scope = f"{self._workspace},{literal(collection)}"
+        return (f"({scope},{literal(key)})" for key in keys)
 
 
+# Once stamped it matches no row, so it locks none.
+STAMP = f"UPDATE scorewire.format SET version = {{}} WHERE version = {FORMAT_VERSION}"
 APPEND = "INSERT INTO scorewire.events VALUES {}"
 REPLACE = (
     "UPDATE scorewire.events SET text = t FROM (VALUES {}) AS new (w, s, t)"

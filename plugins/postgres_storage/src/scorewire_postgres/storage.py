@@ -10,7 +10,7 @@ from scorewire_postgres.pool import Pool, shared_pool
 from scorewire_postgres.schema import open_schema
 from scorewire_postgres.session import Session
 from scorewire_postgres.transaction import PostgresTransaction
-from scorewire_postgres.wire import column
+from scorewire_postgres.wire import rows_of
 
 
 class PostgresStorage:
@@ -50,7 +50,7 @@ class PostgresStorage:
             return []
         with Session(self._pool(), sql.BEGIN_READING) as session:
             [result] = session.commit(sql.heads(workspace_ids))
-        return list(map(int, column(result)))
+        return [head for (head,) in rows_of(result)]
 
     def scrub(self) -> None:
         """Old versions of rows are left to autovacuum.

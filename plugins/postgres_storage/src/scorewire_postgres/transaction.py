@@ -1,22 +1,19 @@
 """The storage port's transaction. Reads come early and writes go late, to save round trips."""
 
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
 
-from psycopg.pq.abc import PGresult
-
-from scorewire import Row, StorageError
+from scorewire import ERASED_FORMAT_VERSION, Row, StorageError
 from scorewire_postgres import sql
 from scorewire_postgres.session import Session
-from scorewire_postgres.wire import column
+from scorewire_postgres.wire import rows_of
 from scorewire_postgres.writes import Writes
 
-_MAX_KEYS = 5000  # in one statement
+_MAX_KEYS = 5000  # of one collection in one statement
 # The server takes a lock away from a client that is quiet for long, so a busy one speaks up.
 _MAX_QUIET_SECONDS = 1
-
-Place = tuple[str, str]
-"""A collection and a key."""
 
 
 class PostgresTransaction:
@@ -29,15 +26,18 @@ class PostgresTransaction:
         self._spoke_at = time.monotonic()
         self._began: float | None = None
         self._head: int | None = None
-        self._prefetched: dict[Place, Row | None] = {}
+        self._prefetched: dict[str, dict[str, Row | None]] = {}  # None if it does not exist
 
     def begin(self, keys: Mapping[str, Sequence[str]]) -> None:
         """Take the lock now, and bring the clock, the head and these rows back with it."""
-        places = [(collection, key) for collection in keys for key in keys[collection]][:_MAX_KEYS]
-        if places:
-            self._prefetched = dict.fromkeys(places) | self._fetch(places)
-        else:
+        wanted = {collection: some[:_MAX_KEYS] for collection, some in keys.items() if some}
+        if not wanted:
             self._read()
+            return
+        found = self._read(self._sql.get(wanted))
+        self._prefetched = {collection: dict.fromkeys(some) for collection, some in wanted.items()}
+        for collection, key, text, due in found:
+            self._prefetched[collection][key] = Row(key, text, due)
 
     def commit(self) -> None:
         if self._has_written:
@@ -55,113 +55,88 @@ class PostgresTransaction:
         return self._head
 
     def append(self, events: Sequence[tuple[int, str]]) -> None:
-        for seq, text in events:
-            self._write(sql.APPEND, seq, self._sql.event(seq, text))
-            if self._head is not None:
-                self._head = max(self._head, seq)
+        self._write(sql.APPEND, self._sql.event_values(events))
+        if events and self._head is not None:
+            self._head = max(self._head, max(seq for seq, _ in events))
 
     def events(self, after: int, limit: int, max_size: int) -> list[tuple[int, str]]:
-        return _events(*self._read(self._sql.events(after, limit, max_size)))
+        return self._read(self._sql.events(after, limit, max_size))
 
     def events_at(self, seqs: Sequence[int], max_size: int) -> list[tuple[int, str]]:
         if not seqs:
             return []
-        return _events(*self._read(self._sql.events_at(sorted(set(seqs)), max_size)))
+        return self._read(self._sql.events_at(sorted(set(seqs)), max_size))
 
     def replace_events(self, events: Sequence[tuple[int, str]]) -> None:
-        self._write(sql.STAMP, None, "")
-        for seq, text in events:
-            self._write(sql.REPLACE, seq, self._sql.event(seq, text))
+        self._stamp()
+        self._write(sql.REPLACE, self._sql.event_values(events))
 
     def drop_events(self, seqs: Sequence[int]) -> None:
-        self._write(sql.STAMP, None, "")
-        for seq in seqs:
-            self._write(sql.DROP, seq, self._sql.event(seq))
+        self._stamp()
+        self._write(sql.DROP, self._sql.seq_values(seqs))
         self._head = None
 
     def get(self, collection: str, keys: Sequence[str]) -> dict[str, Row]:
         self._keep_lock()
-        found, unknown = {}, []
-        for key in keys:
-            if (place := (collection, key)) not in self._prefetched:
-                unknown.append(place)
-            elif row := self._prefetched[place]:
-                found[key] = row
+        known = self._prefetched.get(collection, {})
+        found = {key: row for key in keys if (row := known.get(key))}
+        unknown = [key for key in keys if key not in known]
         for start in range(0, len(unknown), _MAX_KEYS):
-            rows = self._fetch(unknown[start : start + _MAX_KEYS]).values()
-            found.update((row.key, row) for row in rows)
+            query = self._sql.get({collection: unknown[start : start + _MAX_KEYS]})
+            found |= {key: Row(key, text, due) for _, key, text, due in self._read(query)}
         return found
 
     def put(self, collection: str, rows: Sequence[Row]) -> None:
-        for row in rows:
-            place = (collection, row.key)
-            self._write(sql.PUT, place, self._sql.row(collection, row))
-            if place in self._prefetched:
-                self._prefetched[place] = row
+        self._write(sql.PUT, self._sql.row_values(collection, rows), collection)
+        if known := self._prefetched.get(collection):
+            known.update({row.key: row for row in rows if row.key in known})
 
     def remove(self, collection: str, keys: Sequence[str]) -> None:
-        for key in keys:
-            place = (collection, key)
-            self._write(sql.REMOVE, place, self._sql.place(collection, key))
-            if place in self._prefetched:
-                self._prefetched[place] = None
+        self._write(sql.REMOVE, self._sql.key_values(collection, keys), collection)
+        if known := self._prefetched.get(collection):
+            known.update(dict.fromkeys(known.keys() & keys))
 
     def scan(self, collection: str, after: str, limit: int) -> list[Row]:
-        return _rows(*self._read(self._sql.scan(collection, after, limit)))
+        return list(map(Row._make, self._read(self._sql.scan(collection, after, limit))))
 
     def earliest(self, collection: str, limit: int) -> list[Row]:
-        return _rows(*self._read(self._sql.earliest(collection, limit)))
+        return list(map(Row._make, self._read(self._sql.earliest(collection, limit))))
 
     def count(self, collection: str) -> int:
-        [result] = self._read(self._sql.count(collection))
-        return int(column(result)[0])
+        return int(self._read(self._sql.count(collection))[0][0])
 
     def collections(self) -> list[str]:
-        [result] = self._read(self._sql.collections())
-        return column(result)
+        return [name for (name,) in self._read(self._sql.collections())]
 
-    def _fetch(self, places: list[Place]) -> dict[Place, Row]:
-        [result] = self._read(self._sql.get(places))
-        found = {}
-        for index, text, due in _rows(result):
-            place = places[int(index)]
-            found[place] = Row(place[1], text, due)
-        return found
+    def _read(self, query: str | None = None) -> list[Any]:
+        """One round trip, with the waiting writes before the query.
 
-    def _read(self, *queries: str) -> list[PGresult]:
-        """One round trip, with the waiting writes before the queries.
-
-        Only a snapshot's head stays put. Any other is read again after the queries, so that it
-        is never older than the rows that the caller has seen.
+        Only a snapshot's head stays put. Any other is read again after the query, so that it is
+        never older than the rows that the caller has seen.
         """
-        if self._head is not None and not self._is_locked:
-            return self._session.ask(*queries)
-        writes = self._writes.take()
-        *results, state = self._session.ask(*writes, *queries, self._sql.clock_and_head())
+        if query and self._head is not None and not self._is_locked:
+            return rows_of(*self._session.ask(query))
+        statements = self._writes.take() + ([query] if query else [])
+        *results, state = self._session.ask(*statements, self._sql.clock_and_head())
         self._spoke_at = time.monotonic()
-        self._head = int(column(state, 1)[0])
+        [(clock, self._head)] = rows_of(state)
         if self._began is None:
-            self._began = float(column(state, 0)[0])
-        return results[len(writes) :]
+            self._began = clock
+        return rows_of(results[-1]) if query else []
 
-    def _write(self, statement: str, target: Hashable, value: str) -> None:
-        if not self._is_locked:
-            raise StorageError("a transaction without a lock is read-only; name a lock to write")
-        self._has_written = True
-        self._writes.add(statement, target, value)
-        if self._writes.is_full:
-            self._read()
+    def _stamp(self) -> None:
+        self._write(sql.STAMP, iter([str(ERASED_FORMAT_VERSION)]))
+
+    def _write(self, statement: str, values: Iterator[str], collection: str = "") -> None:
+        for first in values:  # once more each time that the buffer fills
+            if not self._is_locked:
+                raise StorageError("a transaction without a lock is read-only; name one to write")
+            self._has_written = True
+            self._writes.fill(statement, collection, chain([first], values))
+            if self._writes.is_full:
+                self._read()
         self._keep_lock()
 
     def _keep_lock(self) -> None:
         if self._is_locked and time.monotonic() - self._spoke_at > _MAX_QUIET_SECONDS:
             self._read()
-
-
-def _events(result: PGresult) -> list[tuple[int, str]]:
-    return list(zip(map(int, column(result, 0)), column(result, 1), strict=True))
-
-
-def _rows(result: PGresult) -> list[Row]:
-    dues = [float(due) if due else None for due in column(result, 2)]
-    return list(map(Row, column(result, 0), column(result, 1), dues))

@@ -10,6 +10,7 @@ from selectors import EVENT_READ, EVENT_WRITE
 from typing import Any
 
 from psycopg import OperationalError, pq
+from psycopg.adapt import Transformer
 from psycopg.conninfo import make_conninfo
 from psycopg.pq.abc import PGconn, PGresult
 
@@ -91,7 +92,8 @@ def receive(pgconn: PGconn, wait: Wait) -> list[PGresult]:
         results.append(result)
 
 
-def column(result: PGresult, number: int = 0) -> list[str]:
-    """NULL comes as the empty string."""
-    value = result.get_value
-    return [(value(row, number) or b"").decode() for row in range(result.ntuples)]
+def rows_of(result: PGresult) -> list[Any]:
+    """Tuples of Python's values."""
+    transformer = Transformer()
+    transformer.set_pgresult(result)
+    return transformer.load_rows(0, result.ntuples, tuple)

@@ -1,6 +1,6 @@
 """Writes that wait to go with a transaction's next request."""
 
-from collections.abc import Hashable
+from collections.abc import Iterator
 
 _MAX_SIZE = 1_000_000
 _SIZE_OF_A_VALUE = 100  # the server parses each into a tree, however short it is
@@ -10,22 +10,31 @@ class Writes:
     """Keeps them in order. Neighbours of one kind share a statement, which is planned once."""
 
     def __init__(self) -> None:
-        self._statements: list[tuple[str, dict[Hashable, str]]] = []
+        self._statements: list[tuple[str, set[str], list[str]]] = []
         self._size = 0
 
     @property
     def is_full(self) -> bool:
         return self._size > _MAX_SIZE
 
-    def add(self, statement: str, target: Hashable, value: str) -> None:
-        """`statement` has `{}` for its values. One statement cannot touch a target twice."""
-        last = self._statements[-1] if self._statements else None
-        if last and last[0] is statement and target not in last[1]:
-            last[1][target] = value
-        else:
-            self._statements.append((statement, {target: value}))
-        self._size += len(value) + _SIZE_OF_A_VALUE
+    def fill(self, statement: str, collection: str, values: Iterator[str]) -> None:
+        """Take values for the `{}` in `statement`, until they run out or it is full."""
+        held = self._values_of(statement, collection)
+        for value in values:
+            held.append(value)
+            self._size += len(value) + _SIZE_OF_A_VALUE
+            if self._size > _MAX_SIZE:
+                return
 
     def take(self) -> list[str]:
         taken, self._statements, self._size = self._statements, [], 0
-        return [statement.format(",".join(values.values())) for statement, values in taken]
+        return [statement.format(",".join(values)) for statement, _, values in taken]
+
+    def _values_of(self, statement: str, collection: str) -> list[str]:
+        last = self._statements[-1] if self._statements else None
+        # One statement cannot write a row twice, as two calls for one collection may.
+        if last is None or last[0] != statement or collection in last[1]:
+            self._statements.append((statement, set(), []))
+        _, collections, values = self._statements[-1]
+        collections.add(collection)
+        return values
