@@ -34,10 +34,13 @@ from scorewire.ports import ScoreConfigStore, ScoreSink
 from scorewire.storage.port import ERASED_FORMAT_VERSION, FORMAT_VERSION, Row, Storage, Transaction
 from scorewire.toolkit.http import HttpConnection, HttpReply, basic_auth, parse_headers
 from scorewire.toolkit.options import from_options
+from scorewire.toolkit.packing import pack_metadata, typed_value, unpack_metadata
 from scorewire.toolkit.reading import first_of_each_id, score_from_row
 from scorewire.toolkit.refusals import find_refused
+from scorewire.toolkit.singles import record_each
 from scorewire.toolkit.sinks import Closing, latest_by_id
 from scorewire.toolkit.threads import run_blocking
+from scorewire.toolkit.variables import first_variable
 from scorewire.workspace.events import Envelope
 from scorewire.workspace.workspace import Workspace
 
@@ -103,13 +106,16 @@ __all__ = [
     "feedback_types",
     "find_refused",
     "first_of_each_id",
+    "first_variable",
     "from_options",
     "get_config_store",
     "get_sink",
     "hookimpl",
     "latest_by_id",
     "open_workspace",
+    "pack_metadata",
     "parse_headers",
+    "record_each",
     "register_plugin",
     "run_blocking",
     "score_configs",
@@ -117,6 +123,8 @@ __all__ = [
     "score_values",
     "scores",
     "sync_score_configs",
+    "typed_value",
+    "unpack_metadata",
     "unregister_plugin",
     "verdict_fields",
 ]
