@@ -12,8 +12,9 @@ from tests.support.postgres import Postgres
 from tests.support.processes import Processes
 
 # No test may reach a backend that the developer's shell happens to name.
+PREFIXES = "LANGCHAIN|LANGFUSE|LANGSMITH|MLFLOW|OTEL|PHOENIX|SCOREWIRE"
 for variable in list(os.environ):
-    if re.fullmatch(r"(LANGFUSE|OTEL|PHOENIX|SCOREWIRE)_.*|PG.*|(?i:.*_proxy)", variable):
+    if re.fullmatch(rf"({PREFIXES})_.*|PG.*|(?i:.*_proxy)", variable):
         del os.environ[variable]
 os.environ["DO_NOT_TRACK"] = "1"
 

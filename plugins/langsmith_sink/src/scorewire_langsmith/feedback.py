@@ -1,0 +1,178 @@
+"""Scores as LangSmith's feedback, and back."""
+
+import math
+import re
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID, uuid5
+
+from pydantic_core import to_json
+
+from scorewire import (
+    Score,
+    ScoresRejected,
+    pack_metadata,
+    score_from_row,
+    typed_value,
+    unpack_metadata,
+)
+
+Json = dict[str, Any]
+
+BLANK: Json = {"score": None, "value": None, "comment": None}
+"""All that an update can change, with nothing in it."""
+
+_STRANGERS = "langsmith:"
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_OUR_IDS = UUID("b1f3c0de-6a52-4c8e-9d17-3e5f0a7c24d9")  # stored in backends: it must never change
+_LARGEST_SCORE = 99_999.9999
+_DECIMALS = 4
+_SHORTEST_CUT = 250
+
+
+def feedback_id(score_id: str) -> str:
+    return score_id if _UUID.fullmatch(score_id) else str(uuid5(_OUR_IDS, score_id))
+
+
+def feedback_ids(score_id: str) -> list[str]:
+    """Where a score may be: where we would put it, or where someone made it in LangSmith."""
+    theirs = score_id.removeprefix(_STRANGERS)
+    is_theirs = theirs != score_id and _UUID.fullmatch(theirs)
+    return [feedback_id(score_id), *([theirs] if is_theirs else [])]
+
+
+def feedback_of(score: Score) -> Json:
+    """All but the project. Raises `ScoresRejected` for a score that LangSmith has no place for."""
+    time = (score.timestamp or datetime.now(UTC)).astimezone(UTC).isoformat()
+    content = content_of(score)
+    if content["value"] == "":
+        raise ScoresRejected({score.id: "LangSmith keeps no empty text; leave the field out"})
+    return {
+        "id": feedback_id(score.id),
+        "key": _storable(score.name),
+        **_target(score),
+        **{part: held for part, held in content.items() if held is not None},
+        "created_at": time,
+        "modified_at": time,
+        "feedback_source": {
+            "type": "api" if score.evaluator is None else "model",
+            "metadata": {_storable(k): _storable(v) for k, v in pack_metadata(score).items()},
+        },
+        # LangSmith's default moves the trace to the longer retention tier, which costs more.
+        "extend_trace_retention": False,
+    }
+
+
+def content_of(score: Score) -> Json:
+    content = BLANK | {"comment": _storable(score.explanation or "") or None}
+    if isinstance(score.value, str):
+        return content | {"value": _storable(score.value)}
+    if isinstance(score.value, bool):
+        return content | {"score": score.value}
+    if abs(score.value) > _LARGEST_SCORE:
+        return content | {"value": score.value}
+    return content | {"score": round(score.value, _DECIMALS)}
+
+
+def shows(held: Json, content: Json, *, or_cut: bool = False) -> bool:
+    return all(_is_kept(sent, held.get(part), or_cut) for part, sent in content.items())
+
+
+def is_updatable(held: Json, wanted: Json) -> bool:
+    """An update changes neither the key, nor the target, nor the data type in the metadata."""
+    parts = ("key", "run_id") if "run_id" in wanted else ("key", "feedback_thread_id")
+    same_type = _data_type(held) == _data_type(wanted)
+    return same_type and all(held.get(part) == wanted[part] for part in parts)
+
+
+def is_ghost(held: Json) -> bool:
+    """Whether this is feedback of ours that we blanked and deleted, and that has come back."""
+    return shows(held, BLANK) and _data_type(held) is not None
+
+
+def score_of(held: Json) -> Score | None:
+    metadata, fields = _unpacked(held)
+    number, value, comment = held.get("score"), held.get("value"), held.get("comment")
+    data_type = fields.get("data_type")
+    if data_type in ("CATEGORICAL", "TEXT") and value is not None:
+        value = _as_text(value)
+    elif number is not None and (fields or not (value and isinstance(value, str))):
+        value = number
+    elif value is None and comment and not fields:  # a reviewer's note
+        value, comment, data_type = comment, None, "TEXT"
+    if not fields:
+        metadata, fields = _author(held), {"id": _STRANGERS + held["id"], **_strangers_target(held)}
+    usual = {
+        "name": held["key"],
+        "explanation": comment,
+        "timestamp": _zoned(held.get("created_at")),
+    }
+    return score_from_row("LangSmith", metadata, **usual | fields | typed_value(value, data_type))
+
+
+def _target(score: Score) -> Json:
+    if score.span_id:  # LangSmith makes a run's id from an OpenTelemetry span's in this way
+        return {"run_id": str(UUID(int=int(score.span_id, 16)))}
+    if score.trace_id and _UUID.fullmatch(score.trace_id.lower()):
+        return {"run_id": score.trace_id.lower()}
+    if score.trace_id:
+        reason = (
+            "LangSmith knows no run by this trace_id alone; give a span_id too, "
+            "or a run's UUID, with its hyphens, as the trace_id"
+        )
+    elif not score.session_id:
+        reason = "LangSmith needs a target; give the score a span, a run's UUID or a session_id"
+    elif "\0" in score.session_id:
+        reason = "LangSmith's thread ids hold no NUL; give another session_id"
+    else:
+        return {"feedback_thread_id": score.session_id}
+    raise ScoresRejected({score.id: reason})
+
+
+def _unpacked(held: Json) -> tuple[Json, Json]:
+    """Our metadata and fields, or nothing if the feedback is someone else's."""
+    metadata, fields = unpack_metadata((held.get("feedback_source") or {}).get("metadata") or {})
+    return (metadata, fields) if fields and feedback_id(fields["id"]) == held["id"] else ({}, {})
+
+
+def _data_type(held: Json) -> Any:
+    return _unpacked(held)[1].get("data_type")
+
+
+def _author(held: Json) -> Json:
+    source = held.get("feedback_source") or {}
+    if source.get("type") in ("model", "auto_eval"):
+        return {"evaluator": held["key"]}  # LangSmith knows an evaluator by its key
+    return {"actor": source.get("user_name") or source.get("user_id") or "anonymous"}
+
+
+def _strangers_target(held: Json) -> Json:
+    if thread := held.get("feedback_thread_id"):
+        return {"session_id": thread}
+    run = held.get("run_id") or ""
+    if run.startswith("00000000-0000-0000-"):
+        return {"trace_id": held.get("trace_id") or run, "span_id": UUID(run).hex[16:]}
+    return {"trace_id": run}
+
+
+def _is_kept(sent: Any, kept: Any, or_cut: bool) -> bool:
+    if sent is None or kept is None:
+        return sent is None and kept in (None, "")
+    if not isinstance(sent, str):
+        return isinstance(kept, int | float) and math.isclose(sent, kept, rel_tol=1e-12)
+    text = _as_text(kept)
+    return text == sent or (or_cut and len(text) >= _SHORTEST_CUT and sent.startswith(text))
+
+
+def _as_text(value: Any) -> str:
+    """The label "1" may come back as a number."""
+    return value if isinstance(value, str) else to_json(value).decode()
+
+
+def _zoned(time: str | None) -> str | None:
+    """LangSmith's times are in UTC, but do not always say so."""
+    return time if not time or re.search(r"(Z|[+-]\d\d:\d\d)$", time) else f"{time}Z"
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "")

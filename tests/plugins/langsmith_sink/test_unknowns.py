@@ -1,0 +1,178 @@
+"""The sink is right whichever way LangSmith behaves where nobody has said how it does."""
+
+import math
+from datetime import UTC, datetime
+
+import pytest
+
+from scorewire import ScoresRejected, SinkUnavailable, TargetsMissing, get_sink
+from scorewire.testing import check_score_sink
+from tests.support.langsmith import RUN, LangSmithStandIn
+from tests.support.samples import Review, a_score, many_scores, quick_mirror
+from tests.support.server import Reply
+
+REPEATS = ["conflicts", "is_ignored", "replaces", "doubles"]
+slow = pytest.mark.service
+
+
+def on_run(id="s1", **fields):  # noqa: A002
+    return a_score(id, **{"trace_id": RUN} | fields)
+
+
+def values(langsmith):
+    langsmith.catch_up()
+    return [(row["score"], row["comment"]) for row in langsmith.rows]
+
+
+@pytest.mark.parametrize(
+    "switches",
+    [
+        {},
+        pytest.param({"repeats": "is_ignored", "lag": 2, "deleted": "is_ignored"}, marks=slow),
+        pytest.param({"repeats": "doubles", "deleted": "comes_back"}, marks=slow),
+        pytest.param({"repeats": "replaces", "deleted": "conflicts"}, marks=slow),
+    ],
+    ids=str,
+)
+async def test_the_contract(switches):
+    with LangSmithStandIn(**switches) as langsmith:
+        options = langsmith.options | {"patience": 1}
+        async with get_sink("langsmith", **options) as sink:
+            await check_score_sink(
+                sink,
+                langsmith.recorded,
+                trace_id=RUN,
+                open_sink=lambda: get_sink("langsmith", **options),
+            )
+    assert {body["extend_trace_retention"] for body in langsmith.bodies("POST")} == {False}
+
+
+@pytest.mark.parametrize("lag", [0, 2])
+@pytest.mark.parametrize("repeats", REPEATS)
+async def test_a_repeat_an_edit_and_a_delete_each_show_on_return(langsmith, sink, repeats, lag):
+    langsmith.repeats, langsmith.lag = repeats, lag
+    for value, explanation in [(4, "Why."), (4, "Why."), (0, None)]:
+        await sink.record([on_run(value=value, explanation=explanation)])
+        assert [(row["score"], row["comment"]) for row in langsmith.rows] == [(value, explanation)]
+    await sink.delete(on_run())
+    assert langsmith.rows == []
+
+
+@pytest.mark.parametrize("repeats", REPEATS)
+async def test_the_edit_wins_over_a_first_version_that_shows_very_late(langsmith, sink, repeats):
+    langsmith.repeats, langsmith.lag = repeats, math.inf
+    with pytest.raises(TargetsMissing, match="does not show it"):
+        await sink.record([on_run(value=1)])
+
+    def catch_up_after_the_second_post(_):
+        if len(langsmith.bodies("POST")) == 2 and langsmith.requests[-1].method == "GET":
+            langsmith.lag = 0
+            langsmith.catch_up()
+
+    langsmith.fault = catch_up_after_the_second_post
+    await sink.record([on_run(value=2, revision=1)])
+    assert set(values(langsmith)) == {(2, None)}
+    assert [score.value async for score in sink.read_scores()] == [2]
+    await sink.delete(on_run())
+    assert values(langsmith) == []
+
+
+async def test_an_edit_that_shows_very_late_does_not_outlast_the_next(langsmith, sink):
+    await sink.record([on_run(value=1)])
+    langsmith.lag = math.inf
+    with pytest.raises(TargetsMissing, match="took the edit"):
+        await sink.record([on_run(value=2, revision=1)])
+    await sink.record([on_run(value=1, revision=2)])
+    assert values(langsmith) == [(1, None)]
+
+
+async def test_a_delete_that_does_not_show_is_no_success(langsmith, sink):
+    await sink.record([on_run()])
+    langsmith.lag = math.inf
+    with pytest.raises(SinkUnavailable, match="still shows"):
+        await sink.delete(on_run())
+
+
+async def test_a_withdrawn_rating_does_not_come_back_with_the_next(langsmith, sink, workspace):
+    langsmith.deleted = "comes_back"
+    mirror = quick_mirror(workspace, sink)
+    await workspace.give(Review(rating=1), actor="ann", trace_id=RUN)
+    await mirror.drain()
+    await workspace.withdraw(Review, actor="ann", trace_id=RUN)
+    await mirror.drain()
+    await workspace.give(Review(rating=5), actor="bob", trace_id=RUN)
+    await mirror.drain()
+    assert values(langsmith) == [(5, None)]
+
+
+async def test_what_someone_elses_write_brings_back_is_blank_and_no_score(langsmith, sink, caplog):
+    langsmith.deleted = "comes_back"
+    await sink.record([on_run(explanation="Private.")])
+    await sink.delete(on_run())
+    theirs = langsmith.bodies("POST")[0] | {"id": RUN, "feedback_source": None, "comment": None}
+    assert langsmith._create(theirs).status == 200
+    assert values(langsmith) == [(4, None), (None, None)]
+    assert [score.id async for score in sink.read_scores()] == [f"langsmith:{RUN}"]
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("deleted", ["is_gone", "comes_back", "conflicts", "is_ignored"])
+async def test_a_deleted_id_is_stored_again_or_reported(langsmith, sink, deleted):
+    langsmith.deleted = deleted
+    await sink.record([on_run()])
+    await sink.delete(on_run())
+    if deleted in ("is_gone", "comes_back"):
+        await sink.record([on_run(value=2), on_run("s2", value=2)])
+        assert values(langsmith) == [(2, None)] * 2
+    else:
+        with pytest.raises(TargetsMissing, match=r"s1: .* once deleted"):
+            await sink.record([on_run(value=2)])
+
+
+async def test_a_new_confidence_does_not_risk_the_id(langsmith, sink):
+    langsmith.deleted = "is_ignored"
+    await sink.record([on_run(evaluator="judge", confidence=0.5)])
+    await sink.record([on_run(evaluator="judge", confidence=0.9, value=1)])
+    assert values(langsmith) == [(1, None)]
+
+
+@pytest.mark.parametrize("missing_runs", ["refused", "dropped", "kept"])
+async def test_a_score_on_a_missing_run_is_stored_or_waits(langsmith, sink, missing_runs):
+    langsmith.missing_runs, langsmith.absent_runs = missing_runs, {RUN}
+    scores = [on_run(), on_run("s2", trace_id=None, session_id="chat-7")]
+    if missing_runs != "kept":
+        with pytest.raises(TargetsMissing) as caught:
+            await sink.record(scores)
+        assert (list(caught.value.reasons), len(langsmith.rows)) == (["s1"], 1)
+        langsmith.absent_runs.clear()
+    await sink.record(scores)
+    assert values(langsmith) == [(4, None)] * 2
+
+
+async def test_a_rate_limit_stops_a_write_and_delays_a_listing(langsmith, sink):
+    await sink.record(many_scores(3, trace_id=RUN))
+    langsmith.fault = Reply(429, {"detail": "Rate limit exceeded"}, {"Retry-After": "7"})
+    before = len(langsmith.requests)
+    with pytest.raises(SinkUnavailable) as caught:
+        await sink.record(many_scores(100, trace_id=RUN))
+    assert caught.value.retry_after == 7
+    assert len(langsmith.requests) - before <= sink.concurrency
+
+    limited = Reply(429, {"detail": "Rate limit exceeded"}, {"Retry-After": "0"})
+    answers = iter([limited, None, limited])
+    langsmith.fault = lambda _: next(answers, None)
+    assert len([score async for score in sink.read_scores()]) == 3
+
+
+async def test_a_value_past_a_limit_is_refused_by_name_without_quoting_it(langsmith, sink):
+    with pytest.raises(ScoresRejected) as caught:
+        await sink.record([on_run("long", name="n" * 200, explanation="Private."), on_run()])
+    assert caught.value.reasons == {"long": "LangSmith refused it: ['body', 'key']: is not valid"}
+    assert values(langsmith) == [(4, None)]
+
+
+async def test_text_that_langsmith_cuts_counts_as_stored(langsmith, sink):
+    langsmith.longest_text = 300
+    for letter in "ab":
+        await sink.record([on_run(explanation=letter * 1000, timestamp=datetime.now(UTC))])
+        assert values(langsmith) == [(4, letter * 300)]
