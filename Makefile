@@ -26,9 +26,10 @@ test: $(VENV)/ready
 test-oldest:
 	$(MAKE) test VENV=.venv-oldest RESOLUTION=lowest-direct
 
-test-services: $(VENV)/ready .venv-phoenix/ready
+test-services: $(VENV)/ready .venv-phoenix/ready .venv-mlflow/ready
 	scripts/install-services
 	TESTED_PHOENIX=$(CURDIR)/.venv-phoenix/bin/phoenix \
+	TESTED_MLFLOW=$(CURDIR)/.venv-mlflow/bin/mlflow \
 		scripts/loopback-only $(VENV)/bin/python -m pytest -m service
 
 test-neighbours: .venv-neighbours/ready
@@ -75,6 +76,11 @@ $(VENV)/ready: $(MANIFESTS) | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(@D)
 	$(UV) pip install -q --python $(@D) --compile-bytecode 'arize-phoenix==20.26.1' \
 		'opentelemetry-sdk<1.46' 'opentelemetry-instrumentation>=0.60b0'
+	touch $@
+
+.venv-mlflow/ready: | $(UV)
+	$(UV) venv -q --clear --python $(PYTHON) $(@D)
+	$(UV) pip install -q --python $(@D) --compile-bytecode 'mlflow[auth]==3.18.2'
 	touch $@
 
 .venv-peer/ready: | $(UV)
