@@ -75,7 +75,8 @@ async def test_only_a_refusal_in_phoenixs_own_form_rejects_a_score(server, fault
 async def test_what_fails_phoenix_on_postgresql_is_cleaned_or_refused_by_name(server, odd):
     def as_on_postgresql(request):
         if b"\\u0000" in request.body or b"x" * 3000 in request.body:
-            return Reply(500, b"Internal Server Error")
+            is_last = request.headers["connection"] == "close"
+            return Reply(500, b"Internal Server Error") if is_last else RESET
         stored.extend(annotations := json.loads(request.body)["data"])
         return Reply(200, {"data": annotations})
 

@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -23,8 +24,9 @@ pytestmark = pytest.mark.service
 
 async def test_the_sink_and_the_store_keep_the_contract(chat):
     ids = {"trace_id": chat.trace_id, "span_id": chat.span_id, "session_id": chat.session_id}
-    async with get_sink("phoenix", **chat.options) as sink:
-        await check_score_sink(sink, chat.recorded, **ids)
+    open_sink = partial(get_sink, "phoenix", **chat.options)
+    async with open_sink() as sink:
+        await check_score_sink(sink, chat.recorded, **ids, open_sink=open_sink)
     async with get_config_store("phoenix", **chat.options) as store:
         await check_score_config_store(store)
     assert len(chat.get("annotation_configs").json()["data"]) == 5

@@ -26,7 +26,7 @@ _PATIENT_TRIES = 8
 _PATIENT_SECONDS = 300
 _HEADER_NAME = re.compile(r"[\w.!#$%&'*+^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
-_PUBLIC_HEADER = re.compile(r"content-.*|accept.*|user-agent|x-fern-.*|.*-sdk-.*")
+_PUBLIC_HEADER = re.compile(r"connection|content-.*|accept.*|user-agent|x-fern-.*|.*-sdk-.*")
 
 Params = Mapping[str, str | int | Sequence[str]]
 

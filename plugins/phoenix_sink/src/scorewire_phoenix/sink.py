@@ -80,14 +80,20 @@ class PhoenixScoreSink(PhoenixClient):
     ) -> dict[str, str] | None:
         """Store the scores, less those whose target is absent, which join `missing`."""
         body = {"data": [as_annotation(score) for score in scores]}
-        # Without sync, Phoenix answers first and may drop the annotation later.
+        may_fail = any(map(_is_unfit_for_postgresql, scores))
         reply = await self._server.request(
-            "POST", f"/v1/{kind}_annotations", json=body, params={"sync": "true"}
+            "POST",
+            f"/v1/{kind}_annotations",
+            json=body,
+            # Without sync, Phoenix answers first and may drop the annotation later.
+            params={"sync": "true"},
+            # After a 500 it closes the connection unannounced, which would fail the next request.
+            headers={"connection": "close"} if may_fail else None,
         )
         stored = reply.json().get("data") if reply.status == 200 else None
         if isinstance(stored, list) and len(stored) == len(scores):
             return {}
-        if reply.status == 500 and any(map(_is_unfit_for_postgresql, scores)):
+        if reply.status == 500 and may_fail:
             return None if len(scores) > 1 else {scores[0].id: _UNFIT_FOR_POSTGRESQL}
         absent = _MISSING_TARGETS.fullmatch(reply.text) if reply.status == 404 else None
         if not (absent or reply.status == 413 or is_refusal(reply)):
