@@ -2,6 +2,7 @@ import subprocess
 import sys
 import sysconfig
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,8 @@ async def sink(otlp):
 
 
 async def test_it_keeps_the_contract(sink, otlp):
-    await check_score_sink(sink, otlp.recorded)
+    open_sink = partial(get_sink, "otel", endpoint=otlp.endpoint)
+    await check_score_sink(sink, otlp.recorded, open_sink=open_sink)
     assert sink.durable
 
 

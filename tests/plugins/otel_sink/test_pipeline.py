@@ -1,11 +1,12 @@
 """With `logger_provider=`, through the real SDK's processor and exporter."""
 
 import time
+from functools import partial
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
-from scorewire import get_sink, open_workspace
+from scorewire import InvalidOption, get_sink, open_workspace
 from scorewire.testing import check_score_sink
 from tests.support.samples import SPAN, TRACE, a_score, give_reviews, many_scores, quick_mirror
 
@@ -56,3 +57,10 @@ async def test_an_untraced_mirror_still_emits(sink, otlp):
         await give_reviews(workspace, 3)
         await quick_mirror(workspace, sink).drain()
     assert len(otlp.records) == 3
+
+
+def test_only_otlp_takes_several_calls_at_once(sink, otlp):
+    by_otlp = partial(get_sink, "otel", endpoint=otlp.endpoint)
+    assert [each.concurrency for each in (sink, by_otlp(), by_otlp(concurrency="2"))] == [1, 4, 2]
+    with pytest.raises(InvalidOption, match="concurrency"):
+        by_otlp(concurrency=0)

@@ -8,6 +8,8 @@ from scorewire_otel.events import deletion_event, result_events
 from scorewire_otel.otlp import OtlpTransport
 from scorewire_otel.pipeline import PipelineTransport
 
+_USUAL_CONCURRENCY = 4
+
 
 class OtelEventSink(Closing):
     """Emits one `gen_ai.evaluation.result` event per score, on the judged trace and span.
@@ -26,16 +28,23 @@ class OtelEventSink(Closing):
         timeout: float | None = None,
         logger_provider: Any = None,
         target: str | None = None,
+        concurrency: int | None = None,
     ) -> None:
+        if concurrency is not None and concurrency < 1:
+            raise InvalidOption("concurrency must be 1 or more")
         self._target = target or None
         self.durable = logger_provider is None
         self._transport: OtlpTransport | PipelineTransport
         if logger_provider is None:
             self._transport = OtlpTransport(endpoint, headers, timeout)
-        elif endpoint or headers:
-            raise InvalidOption("give a logger_provider, or an endpoint and headers, but not both")
+            self.concurrency = concurrency or _USUAL_CONCURRENCY
+        elif endpoint or headers or concurrency:
+            raise InvalidOption(
+                "give a logger_provider, or an endpoint, headers and concurrency, but not both"
+            )
         else:
             self._transport = PipelineTransport(logger_provider, timeout)
+            self.concurrency = 1  # more could overflow the application's queue
 
     def __repr__(self) -> str:
         return f"<OtelEventSink to {self._transport.destination}>"
