@@ -49,7 +49,7 @@ class LangfuseStandIn(LoopbackServer):
         """What the workers have stored so far: one row per id, name and UTC day."""
         with self.lock:
             self._work(time.monotonic())
-            return [self._merge(files) for rows in self._files.values() for files in rows.values()]
+            return [self._row(files) for rows in self._files.values() for files in rows.values()]
 
     @property
     def values(self):
@@ -185,6 +185,11 @@ class LangfuseStandIn(LoopbackServer):
                 if self.keeps_event_files:
                     row = min([row, *(held for held in rows if held[0] == row[0])])
                 rows.setdefault(row, []).append(file)
+
+    def _row(self, files):
+        """Files are only ever added, so the last one can remember their merge."""
+        merged = files[-1].setdefault("merged", {})
+        return dict(merged.get(self.ties) or merged.setdefault(self.ties, self._merge(files)))
 
     def _merge(self, files):
         by_event_id = self.ties == "event id"

@@ -1,6 +1,7 @@
 import json
 import traceback
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 from langfuse import Langfuse
@@ -20,7 +21,8 @@ both_routes = pytest.mark.parametrize("has_ingestion", [True, False], ids=["inge
 @both_routes
 async def test_it_keeps_the_contract(langfuse, langfuse_sink, has_ingestion):
     langfuse.has_ingestion = has_ingestion
-    await check_score_sink(langfuse_sink, langfuse.recorded)
+    open_sink = partial(get_sink, "langfuse", **langfuse.options)
+    await check_score_sink(langfuse_sink, langfuse.recorded, open_sink=open_sink)
     assert (langfuse_sink.durable, get_sink("langfuse", **langfuse.options).delete_delay) == (
         True,
         60,

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import langfuse as sdk
 import pytest
 
-from scorewire import InvalidOption, ScoresRejected, get_config_store, get_sink
+from scorewire import InvalidOption, ScoresRejected, SinkUnavailable, get_config_store, get_sink
 from scorewire_langfuse import LangfuseScoreSink
 from tests.support.samples import a_score, many_scores
 from tests.support.server import RESET, proxy_limit
@@ -113,3 +113,13 @@ def test_the_variable_that_disables_a_client_disables_keys_too(langfuse, monkeyp
     monkeypatch.setenv("LANGFUSE_TRACING_ENABLED", "False")
     with pytest.raises(InvalidOption, match="LANGFUSE_TRACING_ENABLED"):
         build("langfuse", **langfuse.options)
+
+
+async def test_deletes_in_flight_run_into_the_limit_only_once(langfuse, langfuse_sink):
+    langfuse.deletes_left = 2
+    deletes = map(langfuse_sink.delete, many_scores(6))
+    outcomes = await asyncio.gather(*deletes, return_exceptions=True)
+    assert [isinstance(outcome, SinkUnavailable) for outcome in outcomes].count(True) == 4
+    assert len(langfuse.requests) == 3
+    langfuse.deletes_left = 1
+    await langfuse_sink.delete(a_score())

@@ -4,7 +4,6 @@ import math
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 from scorewire import (
     Closing,
@@ -14,11 +13,12 @@ from scorewire import (
     first_of_each_id,
     run_blocking,
 )
+from scorewire_langfuse.deleting import Deleter
 from scorewire_langfuse.posting import Poster
 from scorewire_langfuse.queueing import ClientQueue
 from scorewire_langfuse.reading import list_scores
 from scorewire_langfuse.server import find_server
-from scorewire_langfuse.writes import NUL_IN_ID, prepare_writes
+from scorewire_langfuse.writes import prepare_writes
 
 if TYPE_CHECKING:  # importing the SDK takes a second, and sending does not need it
     from langfuse import Langfuse
@@ -58,6 +58,7 @@ class LangfuseScoreSink(Closing):
             raise InvalidOption("concurrency must be 1 or more")
         self._server = find_server(client, public_key, secret_key, base_url, environment, timeout)
         self._poster = Poster(self._server.connection)
+        self._deleter = Deleter(self._server.connection)
         self._queue = ClientQueue(client, self._server) if queued else None
         self.durable = not queued
         # Langfuse applies writes late, so a delete that comes too soon is undone by one.
@@ -87,19 +88,7 @@ class LangfuseScoreSink(Closing):
         return first_of_each_id(list_scores(self._server.connection, since))
 
     async def delete(self, score: Score, /) -> None:
-        if "\0" in score.id:
-            raise ScoresRejected({score.id: NUL_IN_ID})
-        connection = self._server.connection
-        segment = quote(score.id, safe="")
-        if segment in (".", ".."):
-            segment = segment.replace(".", "%2E")
-        reply = await connection.request("DELETE", f"/api/public/scores/{segment}")
-        from_langfuse = "message" in reply.json()
-        if reply.status == 400 and from_langfuse:
-            cause = connection.redact(reply.text)
-            raise ScoresRejected({score.id: f"Langfuse refused to delete it: {cause}"})
-        if not (reply.status == 204 or (reply.status in (200, 202) and from_langfuse)):
-            raise connection.unavailable(reply)
+        await self._deleter.delete(score.id)
 
     async def aclose(self) -> None:
         """Flush, and close our own connections. The application's client stays open."""
