@@ -1,13 +1,12 @@
 """Where Langfuse is and how to sign in: from the application's client, options or variables."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
 
-from scorewire import HttpConnection, InvalidOption, basic_auth
+from scorewire import HttpConnection, InvalidOption, basic_auth, first_variable
 
 _CLOUD = "https://cloud.langfuse.com"
 _DEFAULT_TIMEOUT = 10.0
@@ -47,7 +46,7 @@ def _from_settings(
     environment: str | None,
     timeout: float | None,
 ) -> Server:
-    if os.environ.get("LANGFUSE_TRACING_ENABLED", "").lower() == "false":
+    if first_variable("LANGFUSE_TRACING_ENABLED").lower() == "false":
         raise InvalidOption(
             "Langfuse is disabled: LANGFUSE_TRACING_ENABLED is false; unset it to send scores"
         )
@@ -60,7 +59,7 @@ def _from_settings(
         )
     if timeout is None:
         try:
-            timeout = float(_setting(None, "LANGFUSE_TIMEOUT") or _DEFAULT_TIMEOUT)
+            timeout = float(first_variable("LANGFUSE_TIMEOUT") or _DEFAULT_TIMEOUT)
         except ValueError:
             raise InvalidOption("LANGFUSE_TIMEOUT must be a number of seconds") from None
     url = _setting(base_url, "LANGFUSE_BASE_URL", "LANGFUSE_HOST") or _CLOUD
@@ -99,5 +98,4 @@ def _from_client(client: Any, environment: str | None, timeout: float | None) ->
 
 
 def _setting(given: str | None, *variables: str) -> str | None:
-    values = (given or "", *(os.environ.get(variable, "") for variable in variables))
-    return next((value.strip() for value in values if value.strip()), None)
+    return (given or "").strip() or first_variable(*variables) or None

@@ -1,7 +1,6 @@
 """The standard `OTEL_EXPORTER_OTLP_*` variables, read as the Python exporter reads them."""
 
 import gzip
-import os
 import ssl
 import zlib
 from collections.abc import Callable, Mapping
@@ -11,7 +10,7 @@ from urllib.request import getproxies
 
 import httpx
 
-from scorewire import HttpConnection, InvalidOption, parse_headers
+from scorewire import HttpConnection, InvalidOption, first_variable, parse_headers
 
 _DEFAULT_BASE_URL = "http://localhost:4318"
 _DEFAULT_TIMEOUT = 10.0
@@ -45,16 +44,15 @@ def connect(
 
 
 def sdk_is_disabled() -> bool:
-    return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    return first_variable("OTEL_SDK_DISABLED").lower() == "true"
 
 
 def _variable(suffix: str) -> str:
-    specific = os.environ.get(f"OTEL_EXPORTER_OTLP_LOGS_{suffix}", "").strip()
-    return specific or os.environ.get(f"OTEL_EXPORTER_OTLP_{suffix}", "").strip()
+    return first_variable(f"OTEL_EXPORTER_OTLP_LOGS_{suffix}", f"OTEL_EXPORTER_OTLP_{suffix}")
 
 
 def _endpoint() -> str:
-    if full_url := os.environ.get("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "").strip():
+    if full_url := first_variable("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"):
         return full_url
     return (_variable("ENDPOINT") or _DEFAULT_BASE_URL).rstrip("/") + "/v1/logs"
 
@@ -93,7 +91,7 @@ def _proxy(url: str) -> httpx.Proxy | None:
 
 
 def _tls() -> ssl.SSLContext | bool:
-    bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    bundle = first_variable("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
     authority, certificate = _variable("CERTIFICATE") or bundle, _variable("CLIENT_CERTIFICATE")
     if not (authority or certificate):
         return True
