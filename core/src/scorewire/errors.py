@@ -90,6 +90,10 @@ class LeaseLost(ScorewireError):
     """Another sender has taken the cursor over. The mirror deals with this itself."""
 
 
+class LogWentBack(LeaseLost):
+    """The database was restored under a running mirror, which deals with this itself."""
+
+
 class InvalidFile(ScorewireError, ValueError):
     """A file of ratings cannot be read at all."""
 

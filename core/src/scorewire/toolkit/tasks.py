@@ -1,18 +1,12 @@
-"""Letting the mirror's tasks wait cheaply, and end promptly without dropping their work."""
+"""Letting tasks wait cheaply, and end promptly without dropping their work."""
 
 import asyncio
-import threading
-import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+import math
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
-from scorewire.toolkit.threads import Workers
-
 PARTING_SECONDS = 1
-
-# Each idle mirror holds a thread, so they must not use up those that do the work.
-_watchers = Workers(limit=10_000)
 
 
 @asynccontextmanager
@@ -30,40 +24,29 @@ async def finish_even_if_cancelled(work: Coroutine[Any, Any, None]) -> None:
     """A cancellation gives the work a moment to end before it takes effect."""
     async with running(work) as task:
         try:
-            await asyncio.wait([task])
+            await asyncio.wait([task], timeout=PARTING_SECONDS if is_cancelled() else None)
         except asyncio.CancelledError:
             await asyncio.wait([task], timeout=PARTING_SECONDS)
             raise
+        if is_cancelled():
+            raise asyncio.CancelledError
         task.result()
+
+
+def is_cancelled() -> bool:
+    """Whether the current task was told to stop, whatever became of that `CancelledError`."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> None:
     """Wait until the event is set or the time is up, and clear it."""
-    timer = asyncio.get_running_loop().call_later(seconds, event.set)
+    timer = (
+        asyncio.get_running_loop().call_later(seconds, event.set) if seconds < math.inf else None
+    )
     try:
         await event.wait()
     finally:
-        timer.cancel()
+        if timer:
+            timer.cancel()
     event.clear()
-
-
-async def poll(
-    has_changed: Callable[[], bool], every: float, for_seconds: float, wake: threading.Event
-) -> None:
-    """Wait for a change, for `wake` or until the time is up, and clear `wake`.
-
-    It all happens in one thread: waking the event loop for each look would double the idle cost.
-    """
-
-    def watch() -> None:
-        deadline = time.monotonic() + for_seconds
-        while (left := deadline - time.monotonic()) > 0:
-            if wake.wait(min(every, left)) or has_changed():
-                return
-
-    try:
-        await _watchers.run(watch)
-    except asyncio.CancelledError:
-        wake.set()  # lets the thread go
-        raise
-    wake.clear()
