@@ -20,6 +20,7 @@ from scorewire.mapping.configs import ScoreConfig, score_configs, score_values
 from scorewire.mapping.markers import Explains, Scored
 from scorewire.mapping.score import Score, ScoreDataType
 from scorewire.mapping.text import MAX_TEXT
+from scorewire.mapping.transforms import pseudonyms, without_text
 from scorewire.mapping.verdict import Verdict, scores
 from scorewire.mapping.verdict_fields import VerdictField, verdict_fields
 from scorewire.plugins.discovery import (
@@ -48,11 +49,15 @@ if TYPE_CHECKING:
     from scorewire.mirror.mirror import FeedbackMirror
     from scorewire.mirror.pacing import Timings
     from scorewire.mirror.runner import Counts
-    from scorewire.mirror.status import SetAside
+    from scorewire.mirror.status import CursorStatus, SetAside
+    from scorewire.mirror.verifying import Difference, Differences
 else:
     # Loaded on first use, because most processes only give feedback.
     _MIRROR_MODULES = {
         "Counts": "runner",
+        "CursorStatus": "status",
+        "Difference": "verifying",
+        "Differences": "verifying",
         "FeedbackMirror": "mirror",
         "SetAside": "status",
         "Timings": "pacing",
@@ -71,6 +76,9 @@ __all__ = [
     "Closing",
     "ConfigsRefused",
     "Counts",
+    "CursorStatus",
+    "Difference",
+    "Differences",
     "Envelope",
     "Explains",
     "Feedback",
@@ -115,6 +123,7 @@ __all__ = [
     "open_workspace",
     "pack_metadata",
     "parse_headers",
+    "pseudonyms",
     "record_each",
     "register_plugin",
     "run_blocking",
@@ -127,4 +136,5 @@ __all__ = [
     "unpack_metadata",
     "unregister_plugin",
     "verdict_fields",
+    "without_text",
 ]

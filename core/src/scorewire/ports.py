@@ -13,7 +13,8 @@ class ScoreSink(Protocol):
 
     A sink may also have `async flush()` if it queues, `async delete(score)`, `delete_delay` in
     seconds if its backend applies writes late, `async aclose()`, and `durable = False` if what
-    it takes may not last.
+    it takes may not last. `max_batch` limits the scores in one call, `concurrency` allows several
+    calls in flight, and `read_scores(*, since=None)` iterates over what the backend holds.
     """
 
     async def record(self, scores: Sequence[Score], /) -> None:
@@ -26,7 +27,7 @@ class ScoreSink(Protocol):
 
 @runtime_checkable
 class ScoreConfigStore(Protocol):
-    """A backend's definitions of score names."""
+    """A backend's definitions of score names. It may also have `async configs()`."""
 
     async def names(self) -> Collection[str]:
         """The name of every config that the backend has."""

@@ -7,6 +7,7 @@ import click
 
 from scorewire.cli.copying import copy
 from scorewire.cli.exporting import export
+from scorewire.cli.forgetting import drop_cursor, erase, mark_restored, prune, remove
 from scorewire.cli.importing import import_
 from scorewire.cli.mirroring import mirror, retry
 from scorewire.cli.options import filter_options, json_option, workspace_options
@@ -23,6 +24,7 @@ from scorewire.cli.output import (
 from scorewire.cli.plugin_commands import GroupWithPlugins
 from scorewire.cli.plugins import plugins, sync_configs
 from scorewire.cli.status import status
+from scorewire.cli.verifying import pull, verify
 from scorewire.errors import ScorewireError
 
 __all__ = [
@@ -59,12 +61,28 @@ class _Commands(GroupWithPlugins):
 
 @click.group(
     cls=_Commands,
-    commands=[plugins, import_, mirror, status, retry, sync_configs, export, copy],
+    commands=[
+        plugins,
+        import_,
+        mirror,
+        status,
+        retry,
+        verify,
+        pull,
+        sync_configs,
+        export,
+        remove,
+        erase,
+        prune,
+        drop_cursor,
+        mark_restored,
+        copy,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="scorewire")
 def main() -> None:
-    """Import ratings, mirror them to a backend, and see what is stuck.
+    """Import judgements, mirror them to a backend, check that they arrived, and take them back.
 
     Options go after the command's name. Exit status: 0 for success, 1 for a failure or anything
     set aside or refused, 2 for bad usage.

@@ -1,14 +1,17 @@
 """`scorewire export`."""
 
 import sys
+from itertools import islice
+from typing import Any
 
 import click
 
-from scorewire.cli.options import workspace_options
+from scorewire.cli.options import filter_options, workspace_options
 from scorewire.cli.output import harmless, progress_bar
 from scorewire.plugins.selection import open_workspace
 from scorewire.tables.exporting import CSV_HEADER, as_csv, as_json_lines
-from scorewire.workspace.outdated import standing_scores
+
+_SCORES_PER_WRITE = 50
 
 
 @click.command()
@@ -16,19 +19,20 @@ from scorewire.workspace.outdated import standing_scores
     "--format", "form", type=click.Choice(["csv", "jsonl"]), default="csv", show_default=True
 )
 @click.option("--json", "as_json", is_flag=True, help="The same as --format jsonl.")
+@filter_options
 @workspace_options
-def export(form: str, as_json: bool, url: str, workspace_id: str) -> None:
+def export(form: str, as_json: bool, where: dict[str, Any], url: str, workspace_id: str) -> None:
     """Write the standing scores to standard output."""
     render = as_json_lines if as_json or form == "jsonl" else as_csv
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-        head = workspace.database.head()
+        scores, done = workspace.find_sync(**where), 0
         if render is as_csv:
             _write(CSV_HEADER)
         # Only a file is sure not to show its lines on the same terminal as the bar.
-        with progress_bar("Exporting", "events", head, wanted=sys.stdout.seekable()) as advance:
-            for reached, scores in standing_scores(workspace.database, head):
-                _write(render(scores))
-                advance(reached)
+        with progress_bar("Exporting", "scores", wanted=sys.stdout.seekable()) as advance:
+            while some := list(islice(scores, _SCORES_PER_WRITE)):
+                _write(render(some))
+                advance(done := done + len(some))
 
 
 def _write(text: str) -> None:

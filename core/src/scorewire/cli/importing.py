@@ -116,7 +116,7 @@ def import_(
                 open_workspace(url, workspace_id=workspace_id) as workspace,
                 progress_bar("Storing", "pieces", checked.pieces) as advance,
             ):
-                stored = store(spool, workspace.database, advance)
+                stored = store(spool, workspace, advance)
     if as_json:
         print_json(_summary(checked, stored or Stored(), problems))
     elif stored:

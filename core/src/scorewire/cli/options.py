@@ -63,7 +63,7 @@ def workspace_options(command: Command) -> Command:
     return _workspace_url_option(workspace_id_option(command))
 
 
-class Moment(click.ParamType):
+class Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     name = "date"
 
     def convert(

@@ -24,6 +24,8 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
+from scorewire.mapping.score import Score
+
 # Control characters, lone surrogates, and the marks that reverse the direction of text.
 _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 _NEVER_WRAP = 100_000
@@ -40,6 +42,19 @@ def harmless(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_seconds(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def target_of(score: Score) -> str:
+    if score.trace_id:
+        return f"trace {score.trace_id}" + (f", span {score.span_id}" if score.span_id else "")
+    return f"session {score.session_id}" if score.session_id else "no target"
 
 
 def say(text: str) -> None:
@@ -75,16 +90,24 @@ class _Rate(ProgressColumn):
 def progress_bar(
     label: str, unit: str, total: float | None = None, *, wanted: bool = True
 ) -> Iterator[Callable[..., None]]:
-    """Yields `advance(done, total=None)`. It shows only on a terminal."""
+    """Yields `advance(done, total=None, label=None)`. It shows only on a terminal."""
     if not (wanted and sys.stderr.isatty()):
-        yield lambda done, total=None: None
+        yield lambda *_: None
         return
-    columns = (TextColumn(label), BarColumn(), TaskProgressColumn(), _Rate(), TimeRemainingColumn())
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        _Rate(),
+        TimeRemainingColumn(),
+    )
     with Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as progress:
         task = progress.add_task(label, total=total, unit=unit)
-        yield lambda done, total=None: progress.update(task, completed=done, total=total)
+        yield lambda done, total=None, label=None: progress.update(
+            task, completed=done, total=total, description=label
+        )
 
 
 class _StderrHandler(logging.Handler):

@@ -6,8 +6,15 @@ from dataclasses import asdict
 import click
 
 from scorewire.cli.options import json_option, workspace_options
-from scorewire.cli.output import Failure, counted, print_json, print_table, say
-from scorewire.mapping.score import Score
+from scorewire.cli.output import (
+    Failure,
+    counted,
+    in_seconds,
+    print_json,
+    print_table,
+    say,
+    target_of,
+)
 from scorewire.mirror.status import CursorStatus, Stuck, read_status, read_stuck
 from scorewire.plugins.selection import open_workspace
 
@@ -22,18 +29,32 @@ _PENDING_LISTED = 20
 @click.option(
     "--max-lag", type=click.IntRange(min=0), metavar="N", help="Exit 1 above N unsent events."
 )
+@click.option(
+    "--max-age",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="Exit 1 if unsent or pending work is older.",
+)
+@click.option(
+    "--max-set-aside", type=click.IntRange(min=0), metavar="N", help="Exit 1 above N set aside."
+)
 @workspace_options
 @json_option
 def status(
-    cursor: str | None, max_lag: int | None, url: str, workspace_id: str, as_json: bool
+    cursor: str | None,
+    max_lag: int | None,
+    max_age: float | None,
+    max_set_aside: int | None,
+    url: str,
+    workspace_id: str,
+    as_json: bool,
 ) -> None:
     """Show how far each cursor has come, and what is stuck."""
     lists: dict[str, list[Stuck]] = {}
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-        head, cursors = read_status(workspace.database)
+        head, cursors, log_age, _ = read_status(workspace, cursor)
         if cursor is not None:
-            cursors = [select_cursor(cursors, cursor)]
-            set_aside, pending = read_stuck(workspace.database, cursor, _PENDING_LISTED)
+            set_aside, pending = read_stuck(workspace, cursor, _PENDING_LISTED)
             lists = {"set_aside": set_aside, "pending": pending}
     if as_json:
         result = {"workspace_id": workspace_id, "head": head, "cursors": list(map(asdict, cursors))}
@@ -43,20 +64,20 @@ def status(
         if lists:
             _list("Set aside", set_aside, len(set_aside))
             _list("Pending", pending, cursors[0].pending)
+    figures = [(f"the cursor {c.name!r}", c.lag, c.age_seconds, c.set_aside) for c in cursors]
+    problems = []
     # Before any mirror has run, everything is unsent.
-    lag, name = max(
-        ((c.lag, f"the cursor {c.name!r}") for c in cursors), default=(head, "mirroring")
-    )
-    if max_lag is not None and lag > max_lag:
-        raise Failure(f"{name} is {counted(lag, 'event')} behind, above --max-lag {max_lag}")
-
-
-def select_cursor(cursors: Sequence[CursorStatus], name: str) -> CursorStatus:
-    for cursor in cursors:
-        if cursor.name == name:
-            return cursor
-    names = ", ".join(cursor.name for cursor in cursors) or "none"
-    raise Failure(f"there is no cursor {name!r} (the workspace has: {names}); check --cursor")
+    for name, lag, age, refused in figures or [("mirroring", head, log_age, 0)]:
+        if max_lag is not None and lag > max_lag:
+            problems.append(f"{name} is {counted(lag, 'event')} behind, above --max-lag {max_lag}")
+        if max_age is not None and age > max_age:
+            problems.append(f"{name} has work {in_seconds(age)} old, above --max-age {max_age:g}")
+        if max_set_aside is not None and refused > max_set_aside:
+            problems.append(
+                f"{name} has {refused:,} set aside, above --max-set-aside {max_set_aside}"
+            )
+    if problems:
+        raise Failure("; ".join(problems))
 
 
 def _as_data(stuck: Stuck) -> dict[str, object]:
@@ -85,29 +106,18 @@ def _show(workspace_id: str, head: int, cursors: Sequence[CursorStatus]) -> None
             say(f"Last error of {cursor.name}: {cursor.last_error}")
 
 
+def _age(seconds: float | None) -> str:
+    return "-" if seconds is None else in_seconds(seconds)
+
+
 def _list(title: str, listed: Sequence[Stuck], total: int) -> None:
     if not listed:
         return
     say("")
     say(f"{title}:" if len(listed) >= total else f"{title}, {len(listed)} of {total:,}:")
     for entry, score in listed:
-        what = "An unreadable event" if score is None else f"{score.name} on {_target(score)}"
+        what = "An unreadable event" if score is None else f"{score.name} on {target_of(score)}"
         why = entry.reason or "it waits for its turn"
         say(f"  {'Deleting ' if entry.action == 'delete' else ''}{what}: {why}")
         attempts = counted(entry.attempts, "attempt")
         say(f"    event {entry.seq}, score id {entry.score_id or 'unknown'}, {attempts}")
-
-
-def _target(score: Score) -> str:
-    if score.trace_id:
-        return f"trace {score.trace_id}" + (f", span {score.span_id}" if score.span_id else "")
-    return f"session {score.session_id}" if score.session_id else "no target"
-
-
-def _age(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.0f} {unit}"
-    return f"{seconds:.0f} s"

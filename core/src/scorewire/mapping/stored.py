@@ -1,14 +1,18 @@
 """A whole judgement as the JSON data that the log keeps."""
 
+from collections.abc import Collection, Iterable, Mapping, Set
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel
-from pydantic_core import PydanticSerializationError
+from pydantic import BaseModel, RootModel, ValidationError
+from pydantic_core import PydanticSerializationError, to_json
 
 from scorewire.errors import InvalidValue
 from scorewire.mapping.fields import model_fields
 from scorewire.mapping.text import clean_json, plain_value
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def stored_value(judgement: BaseModel) -> Any:
@@ -16,7 +20,7 @@ def stored_value(judgement: BaseModel) -> Any:
     model = type(judgement)
     excluded = _excluded(model)
     try:
-        return clean_json(judgement.model_dump(mode="json", exclude=excluded, fallback=_plain))
+        data = clean_json(judgement.model_dump(mode="json", exclude=excluded, fallback=_plain))
     except (PydanticSerializationError, TypeError):
         for name in (*model.model_fields, *model.model_computed_fields):
             try:
@@ -27,6 +31,76 @@ def stored_value(judgement: BaseModel) -> Any:
                     "in place of NA and NaT"
                 ) from None
         raise
+    _sort_sets(judgement, data)
+    return data
+
+
+def revived(model: type[Model], data: Any) -> Model:
+    """Stored data as an instance of its class, which may have changed since."""
+    try:
+        return model.model_validate_json(to_json(data), by_alias=True, by_name=True)
+    except ValidationError as error:
+        problems = error.errors(include_input=False)
+    computed = _computed_names(model, set())
+    for problem in problems:
+        if problem["type"] != "extra_forbidden" or not _drop(data, problem["loc"], computed):
+            field = ".".join(map(str, problem["loc"])) or "the whole of it"
+            raise InvalidValue(
+                f"the stored feedback does not fit {model.__name__}: {field}: {problem['msg']}; "
+                "let the class take what was stored, or read its scores with find()"
+            )
+    return revived(model, data)
+
+
+def _drop(data: Any, location: tuple[int | str, ...], names: set[str]) -> bool:
+    """Take a computed field's stored value out, since its class would refuse it as input."""
+    *path, name = location
+    for step in path:
+        with suppress(LookupError, TypeError):  # a union's member is a step too
+            data = data[step]
+    return name in names and isinstance(data, dict) and data.pop(name, data) is not data
+
+
+def _computed_names(annotation: Any, seen: set[type]) -> set[str]:
+    names, inner = set(), get_args(annotation)
+    if (
+        isinstance(annotation, type)
+        and issubclass(annotation, BaseModel)
+        and annotation not in seen
+    ):
+        seen.add(annotation)
+        for name, info in annotation.model_computed_fields.items():
+            names |= {name, info.alias or name}
+        inner = tuple(info.annotation for info in annotation.model_fields.values())
+    return names.union(*(_computed_names(each, seen) for each in inner))
+
+
+def _sort_sets(value: Any, data: Any) -> None:
+    """A set's order differs between processes, which would make the same feedback an edit."""
+    pairs: Iterable[tuple[Any, Any]] = ()
+    if isinstance(value, RootModel):
+        pairs = [(value.root, data)]
+    elif isinstance(data, list) and isinstance(value, Collection):
+        pairs = zip(value, data, strict=False)
+    elif isinstance(data, dict) and isinstance(value, Mapping):
+        pairs = zip(value.values(), data.values(), strict=False)
+    elif isinstance(data, dict):
+        pairs = [
+            (getattr(value, _field_name(value, key), None), item)
+            for key, item in data.items()
+            if isinstance(item, list | dict)
+        ]
+    for part, item in pairs:
+        if isinstance(item, list | dict):
+            _sort_sets(part, item)
+    if isinstance(value, Set) and isinstance(data, list):
+        data.sort(key=to_json)
+
+
+def _field_name(value: Any, key: str) -> str:
+    fields = type(value).model_fields if isinstance(value, BaseModel) else {}
+    by_alias = (name for name, info in fields.items() if info.serialization_alias == key)
+    return key if key in fields else next(by_alias, key)
 
 
 @lru_cache(maxsize=1024)

@@ -11,6 +11,10 @@ _MAX_NESTING = 100
 PANDAS_GAPS = ("NAType", "NaTType")
 
 
+class Uncut(str):
+    """A score's whole text, which is still to be cut to `MAX_TEXT`."""
+
+
 def clean_text(text: str) -> str:
     """Replace each lone surrogate, which UTF-8 cannot hold, with U+FFFD."""
     if text.isascii():

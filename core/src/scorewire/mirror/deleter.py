@@ -1,72 +1,135 @@
-"""Deleting withdrawn scores, beside the sender so that no delete holds up a score."""
+"""Deleting removed scores, beside the sender so that no delete holds up a score."""
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
-from scorewire.errors import SinkUnavailable, StorageError
+from scorewire.errors import ScoresRejected, SinkUnavailable, TargetsMissing
+from scorewire.mapping.score import Score
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Outcome, settle, storable
-from scorewire.mirror.outlet import Outlet
-from scorewire.mirror.pacing import requested_wait, until_it_works
-from scorewire.mirror.route import Route
+from scorewire.mirror.ledger import Ledger, Outcome, in_thread, storable
+from scorewire.mirror.outlet import Outlet, in_lanes
+from scorewire.mirror.pacing import ROUND_SECONDS, requested_wait, until_it_works
 from scorewire.toolkit.tasks import finish_even_if_cancelled, wait_for
-from scorewire.toolkit.threads import run_blocking
 from scorewire.workspace.books import Entry
-from scorewire.workspace.log import Job
+from scorewire.workspace.history import History
+from scorewire.workspace.log import Job, still_to_delete
+
+_DELETES_PER_LANE = 100
 
 
 class Deleter:
+    """An id is never deleted and sent at the same time: whichever comes second waits."""
+
     def __init__(
-        self, route: Route, lease: Lease, calls: Outlet, on_commit: Callable[[], None]
+        self, ledger: Ledger, lease: Lease, outlet: Outlet, on_commit: Callable[[], None]
     ) -> None:
         self.list_changed = asyncio.Event()
-        self._route = route
+        self.unconfirmed: list[Job] = []
+        """On their way to the sink, and not yet in the books."""
+        self.being_sent: list[Job] = []
+        self._ledger = ledger
         self._lease = lease
-        self._calls = calls
+        self._outlet = outlet
         self._on_commit = on_commit
 
     async def run(self) -> None:
-        report = partial(self._route.reporter.failed, doing="delete")
+        report = partial(self._ledger.reporter.failed, doing="delete")
         while True:
-            await until_it_works(self._step, self._route.timings, report)
+            await until_it_works(self._step, self._ledger.timings, report)
 
     async def _step(self) -> None:
-        while (wait := await run_blocking(self._seconds_until_due)) > 0:
+        while (wait := await in_thread(self._seconds_until_due)) > 0:
             await wait_for(self.list_changed, wait)
-        for job in await run_blocking(self._route.due_jobs, self._lease, "delete", 1):
-            try:
-                outcome = await self._calls.delete(job)
-            except SinkUnavailable as error:
-                with suppress(StorageError):  # the sink's error is the one to report and wait for
-                    await run_blocking(self._note_failure, job, error)
-                self._on_commit()
-                raise
-            await finish_even_if_cancelled(self._commit(outcome))
-        self._on_commit()
+        limit = _DELETES_PER_LANE * self._outlet.concurrency
+        history, due = await in_thread(self._lease.due_jobs, "delete", limit)
+        due.sort(key=lambda job: (job.entry and job.entry.due) or 0)
+        being_sent = {job.score.id for job in self.being_sent}
+        self.unconfirmed = [job for job in due if job.score.id not in being_sent]
+        if due and not self.unconfirmed:
+            await wait_for(self.list_changed, self._ledger.timings.poll)
+            return
+        outcome = Outcome()
+        failures: list[tuple[Job, SinkUnavailable]] = []
+        delete = partial(self._delete, outcome, failures)
+        try:
+            wanted = await in_thread(self._check, history, self.unconfirmed, outcome)
+            if wanted and await delete(wanted[0]):  # the first goes alone, in case the sink is down
+                await in_lanes(wanted[1:], delete, self._outlet.concurrency, ROUND_SECONDS)
+        finally:
+            await finish_even_if_cancelled(self._commit(history, outcome, failures))
+        if failures:
+            raise max((error for _, error in failures), key=requested_wait)
 
     def _seconds_until_due(self) -> float:
-        longest = self._route.timings.recheck
-        with self._lease.reading() as books:
-            due = books.next_due("delete")
-        return min(longest, max(due, books.state.deletes_held_until) - books.now)
+        with self._lease.opened() as (books, _):
+            return max(books.next_due("delete"), books.state.deletes_held_until) - books.now
 
-    async def _commit(self, outcome: Outcome) -> None:
-        given_up = await self._route.persist(partial(self._write, outcome))
-        self._route.reporter.set_aside(given_up)
+    def _check(
+        self, history: History, jobs: list[Job], outcome: Outcome
+    ) -> list[tuple[Job, Score]]:
+        """A new value cancels a delete, and may have come while these were being read."""
+        entries = [job.entry for job in jobs if job.entry]
+        with self._lease.opened() as (books, log):
+            if History.read(log) != history:
+                return []
+            listed = books.find("delete", [entry.key for entry in entries])
+            wanted = {e for e in still_to_delete(log, entries) if listed.get(e.key) == e}
+        outcome.outdated = [job for job in jobs if job.entry not in wanted]
+        return [(job, self._outlet.for_delete(job.score)) for job in jobs if job.entry in wanted]
 
-    def _write(self, outcome: Outcome) -> list[Entry]:
-        with self._lease.writing() as books:
+    async def _delete(
+        self,
+        outcome: Outcome,
+        failures: list[tuple[Job, SinkUnavailable]],
+        wanted: tuple[Job, Score],
+    ) -> bool:
+        job, score = wanted
+        reply = await self._outlet.delete(score)
+        if reply is None:
+            outcome.accepted.append(job)
+        elif isinstance(reply, ScoresRejected):
+            named = (
+                outcome.targets_missing if isinstance(reply, TargetsMissing) else outcome.rejected
+            )
+            named.append((job, storable(reply.reasons[score.id])))
+        else:
+            failures.append((job, reply))
+            outcome.error = storable(reply)
+        return not (failures or self._lease.is_lost)
+
+    async def _commit(
+        self, history: History, outcome: Outcome, failures: list[tuple[Job, SinkUnavailable]]
+    ) -> None:
+        given_up = await self._ledger.persist(partial(self._write, history, outcome, failures))
+        self.unconfirmed = []
+        self._ledger.reporter.set_aside(given_up)
+        self._on_commit()
+
+    def _write(
+        self, history: History, outcome: Outcome, failures: list[tuple[Job, SinkUnavailable]]
+    ) -> list[Entry]:
+        with self._lease.opened(writing=True) as (books, log):
+            if History.read(log).erasures != history.erasures:
+                outcome = outcome.without_reasons()
             books.state.deleted += len(outcome.accepted)
-            books.state.delete_error = None
-            return settle(books, "delete", outcome, self._route.timings)
-
-    def _note_failure(self, job: Job, error: SinkUnavailable) -> None:
-        with self._lease.writing() as books:
-            books.state.delete_error = storable(error)
-            books.state.deletes_held_until = books.now + requested_wait(error)
-            books.state.failed_deletes += 1
-            # To the back of the queue, in case it is this delete alone that fails.
-            entries = books.find("delete", [job.entry.key] if job.entry else []).values()
-            books.add("delete", [e._replace(due=max(e.due or 0, books.now)) for e in entries])
+            books.state.delete_error = outcome.error
+            if failures:
+                books.state.failed_deletes += 1
+                wait = max(requested_wait(error) for _, error in failures)
+                books.state.deletes_held_until = books.now + wait
+                # To the back of the queue, in case it is these deletes alone that fail.
+                keys = [job.entry.key for job, _ in failures if job.entry]
+                books.add(
+                    "delete",
+                    [
+                        entry._replace(
+                            attempts=entry.attempts + 1,
+                            reason=outcome.error or "",
+                            waiting_since=entry.waiting_since or entry.due,
+                            due=max(entry.due or 0, books.now),
+                        )
+                        for entry in books.find("delete", keys).values()
+                    ],
+                )
+            return self._ledger.settle(books, "delete", outcome)

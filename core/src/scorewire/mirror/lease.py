@@ -5,68 +5,73 @@ from contextlib import contextmanager
 from uuid import uuid4
 
 from scorewire.errors import LeaseLost
-from scorewire.workspace.books import Books, Ledger
+from scorewire.mirror.ledger import Ledger, Opened, set_aside
+from scorewire.workspace.books import Action, Books
+from scorewire.workspace.history import History
+from scorewire.workspace.log import Job
 
 
 class Lease:
     """One tenure. Every read and write of the books through it checks that it still holds."""
 
-    def __init__(self, ledger: Ledger, seconds: float) -> None:
+    def __init__(self, ledger: Ledger) -> None:
+        self.is_lost = False
         self._ledger = ledger
-        self._seconds = seconds
+        self._seconds = ledger.timings.lease
         self._token = uuid4().hex
         self._sought = self._released = False
 
-    def is_free(self) -> bool:
-        with self._ledger.reading() as books:
-            return self._is_free(books)
-
     def acquire(self) -> bool:
-        if not self.is_free():  # so that standing by writes nothing
-            return False
+        with self._ledger.opened() as (books, _):
+            if not self._is_free(books):  # so that standing by writes nothing
+                return False
         self._sought = True
-        with self._ledger.writing() as books:
+        with self._ledger.opened(writing=True) as (books, _):
             # A cancelled acquire may still be running in its thread when release comes.
             if self._released or not self._is_free(books):
                 return False
             books.state.owner = self._token
-            books.state.lease_until = books.now + self._seconds
+            books.state.lease_until = books.wall_clock + self._seconds
+            books.save_position(books.position)  # in case the cursor was dropped
             return True
-
-    def renew(self) -> None:
-        with self.writing():
-            pass
 
     def release(self) -> bool:
         """Let another sender take over at once. False if this one did not hold the lease."""
         self._released = True
         if not self._sought:
             return False
-        with self._ledger.writing() as books:
+        with self._ledger.cursor.writing(saving=False) as books:
             held = books.state.owner == self._token
             if held:
                 books.state.owner = None
+                books.save()
             return held
 
     @contextmanager
-    def reading(self) -> Iterator[Books]:
-        with self._ledger.reading() as books:
-            self._check(books)
-            yield books
+    def opened(self, *, writing: bool = False) -> Iterator[Opened]:
+        """Writing renews the lease."""
+        try:
+            with self._ledger.opened(writing=writing) as opened:
+                if opened.books.state.owner != self._token:
+                    raise LeaseLost
+                opened.books.state.lease_until = opened.books.wall_clock + self._seconds
+                yield opened
+        except LeaseLost:
+            self.is_lost = True
+            raise
 
-    @contextmanager
-    def writing(self) -> Iterator[Books]:
-        with self._ledger.writing() as books:
-            self._check(books)
-            books.state.lease_until = books.now + self._seconds
-            yield books
+    def due_jobs(self, action: Action, limit: int) -> tuple[History, list[Job]]:
+        """The pending work that is due. What the log cannot give is set aside, unless pruned."""
+        with self.opened() as (books, log):
+            due = [e for e in books.earliest(action, limit) if (e.due or 0) <= books.now]
+            history = History.read(log)
+            jobs, unreadable, pruned = self._ledger.log.jobs_for(log, due)
+        if unreadable or pruned:
+            with self.opened(writing=True) as (books, _):
+                books.remove(action, [entry.key for entry in unreadable + pruned])
+                set_aside(books, unreadable)
+            self._ledger.reporter.set_aside(unreadable)
+        return history, jobs
 
     def _is_free(self, books: Books) -> bool:
-        state = books.state
-        # A lease from the far future means that the clock was set back.
-        running = 0 < state.lease_until - books.now < max(60, 2 * self._seconds)
-        return state.owner in (None, self._token) or not running
-
-    def _check(self, books: Books) -> None:
-        if books.state.owner != self._token:
-            raise LeaseLost
+        return books.state.owner == self._token or not books.is_leased(max(60, 2 * self._seconds))

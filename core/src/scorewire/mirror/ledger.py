@@ -1,64 +1,265 @@
-"""What became of a call to a sink, and what that means for a cursor's lists."""
+"""One cursor's bookkeeping: what each reply of a sink means for its position and its lists."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple, TypeVar
 
+from scorewire.errors import LogWentBack
 from scorewire.mapping.text import clean_text
-from scorewire.mirror.pacing import Timings
+from scorewire.mirror.pacing import Timings, until_it_works
+from scorewire.mirror.reporting import Reporter
 from scorewire.ports import ScoreSink
+from scorewire.storage.port import Transaction
 from scorewire.toolkit.sinks import delete_delay
-from scorewire.workspace.books import Action, Books, Entry, key_of
-from scorewire.workspace.log import Job
+from scorewire.toolkit.threads import Workers
+from scorewire.workspace.books import (
+    LISTS,
+    WHOLE_EVENT,
+    WITHHELD,
+    Action,
+    Books,
+    Cursor,
+    Entry,
+    ListName,
+    Progress,
+    SenderState,
+)
+from scorewire.workspace.database import key_of
+from scorewire.workspace.history import Anchor
+from scorewire.workspace.log import Job, Log, still_to_delete
+from scorewire.workspace.restoring import mark_restored
+from scorewire.workspace.watching import announce_write
+
+Result = TypeVar("Result")
+Reasoned = list[tuple[Job, str]]
 
 _LONGEST_REASON = 2000
+_TRAIL_STEPS = 10
+
+in_thread = Workers(limit=32).run
+"""Not `run_blocking`, whose threads sinks may use up."""
+
+
+class Opened(NamedTuple):
+    books: Books
+    log: Transaction
 
 
 @dataclass
 class Outcome:
-    """What became of each job of a batch."""
+    """What became of some jobs."""
 
     accepted: list[Job] = field(default_factory=list)
     outdated: list[Job] = field(default_factory=list)
-    rejected: list[tuple[Job, str]] = field(default_factory=list)
-    targets_missing: bool = False
-    unsettled: list[Job] = field(default_factory=list)
-    """Beside a rejection, nothing is claimed of these, so they are sent again."""
+    withheld: list[Job] = field(default_factory=list)
+    """By the transform."""
+    rejected: Reasoned = field(default_factory=list)
+    targets_missing: Reasoned = field(default_factory=list)
+    postponed: Reasoned = field(default_factory=list)
+    error: str | None = None
+    """Why others are not among these."""
+
+    def jobs(self) -> list[Job]:
+        reasoned = self.rejected + self.targets_missing + self.postponed
+        return self.accepted + self.outdated + self.withheld + [job for job, _ in reasoned]
+
+    def without_reasons(self) -> "Outcome":
+        return replace(
+            self,
+            rejected=[(job, WITHHELD) for job, _ in self.rejected],
+            targets_missing=[(job, WITHHELD) for job, _ in self.targets_missing],
+            postponed=[(job, WITHHELD) for job, _ in self.postponed],
+            error=self.error and WITHHELD,
+        )
 
 
 def storable(reason: object) -> str:
     return clean_text(str(reason)[:_LONGEST_REASON])
 
 
-def settle(books: Books, action: Action, outcome: Outcome, timings: Timings) -> list[Entry]:
-    """Write an outcome into the lists, and return the entries that it sets aside."""
-    rejected = [job for job, _ in outcome.rejected]
-    answered = outcome.accepted + rejected
-    renewed = _take_off(books, action, answered + outcome.outdated)
-    earlier = books.find("set_aside", [key_of(job.score.id) for job in rejected])
-    forget_older(books, [(job.seq, job.score.id) for job in answered])
-    waiting, given_up = [], []
-    for job, reason in outcome.rejected:
-        key = key_of(job.score.id)
-        old = job.entry or earlier.get(key)
-        attempts = old.attempts + 1 if old else 1
-        entry = Entry(job.seq, job.score.id, action, attempts, reason)
-        since = (old and old.missing_since) or books.now
-        if not outcome.targets_missing or books.now - since >= timings.target_patience:
-            given_up.append(entry)
-        elif key not in renewed:
-            due = books.now + timings.backoff(attempts)
-            waiting.append(entry._replace(missing_since=since, due=due))
-    books.add(action, waiting)
-    set_aside(books, given_up)
-    return given_up
+class Ledger:
+    """Whoever opens it learns if the log is no longer the one that this mirror last saw."""
 
+    def __init__(
+        self, log: Log, cursor: Cursor, sink: ScoreSink, timings: Timings, reporter: Reporter
+    ) -> None:
+        self.log = log
+        self.cursor = cursor
+        self.timings = timings
+        self.reporter = reporter
+        self.is_saved = cursor.database is log.database
+        self.sink = sink
+        self._seen, self._seen_at = Anchor(), 0.0
 
-def schedule(books: Books, entries: Sequence[Entry], sink: ScoreSink) -> None:
-    """Make work pending: sends at once, and deletes after the sink's delay if it can delete."""
-    books.add("send", [e._replace(due=books.now) for e in entries if e.action == "send"])
-    if hasattr(sink, "delete"):
-        due = books.now + delete_delay(sink)
-        books.add("delete", [e._replace(due=due) for e in entries if e.action == "delete"])
+    @contextmanager
+    def opened(self, *, writing: bool = False, checked: bool = True) -> Iterator[Opened]:
+        seen = self._seen  # before the snapshot, which might not reach what is seen later
+        with (
+            self.cursor.writing() if writing else self.cursor.reading() as books,
+            nullcontext(books.transaction)
+            if self.is_saved
+            else self.log.database.transaction() as log,
+        ):
+            if checked and not seen.holds(log):
+                raise LogWentBack
+            yield Opened(books, log)
+
+    async def persist(self, use_database: Callable[[], Result]) -> Result:
+        """Run a blocking use of the database, again while that is locked, full or down."""
+        report = partial(self.reporter.failed, doing="use its database")
+        return await until_it_works(partial(in_thread, use_database), self.timings, report)
+
+    def see_head(self, log: Transaction) -> int:
+        head = log.head()
+        self._seen_at = log.now()
+        if head != self._seen.seq:
+            self._seen = Anchor.at(log, head)
+        return head
+
+    def recover(self) -> None:
+        """If the log went back, mark it as restored. A cursor that did not go with it replays."""
+        seen = self._seen
+        with self.opened(checked=False) as (books, log):
+            went_back = not seen.holds(log)
+            is_adrift = not books.names_its_event() if self.is_saved else went_back
+        if not (went_back or is_adrift):
+            return
+        mark_restored(self.log.database, self._seen_at if went_back else None)
+        with self.cursor.writing() as books:
+            if is_adrift and not (self.is_saved and books.names_its_event()):
+                books.save_position(0)
+                books.state.replay_after = None
+                books.progress = Progress(books.progress.clock, books.progress.skew)
+                for name in LISTS:
+                    books.remove(name, [entry.key for entry in books.entries(name)])
+        self._seen = Anchor()
+        self.reporter.went_back()
+
+    def start(self, after_seq: int | None) -> tuple[int, SenderState]:
+        """Create the cursor if it is new, move it if asked to, and return the head and totals."""
+        self.recover()
+        with self.opened(writing=True) as (books, log):
+            head, was_after = self.see_head(log), books.resume_after
+            # Skipping past the head would swallow feedback that is not even given yet.
+            books.start_after(was_after if after_seq is None else min(after_seq, head))
+            if after_seq is not None:
+                books.progress.ahead = {}
+            if books.state.replay_after is None and was_after < books.position:
+                books.progress.skipped.append([was_after, books.position])
+            books.progress.sink = type(self.sink).__name__
+            books.progress.can_delete = hasattr(self.sink, "delete")
+        announce_write(self.log.database)
+        return head, books.state
+
+    def advance(self, opened: Opened, after: int, reached: int) -> bool:
+        """Note that the events from `after` to `reached` are dealt with.
+
+        False if somebody moved the cursor meanwhile, since that stands.
+        """
+        books, progress = opened.books, opened.books.progress
+        if books.resume_after != after:
+            books.save_position(max(reached, books.position))
+            return False
+        if reached == after:
+            return True
+        books.start_after(reached)
+        progress.anchor = Anchor.at(opened.log, books.position)
+        stretches = ([max(a, reached) if after <= a else a, b] for a, b in progress.skipped)
+        progress.skipped = [[a, b] for a, b in stretches if a < b]
+        if delay := delete_delay(self.sink):
+            trail = progress.trail or [(0, after)]
+            if len(trail) > 1 and books.now - trail[-2][0] < delay / _TRAIL_STEPS:
+                trail.pop()
+            while len(trail) > 1 and trail[1][0] < books.now - delay:
+                trail.pop(0)
+            progress.trail = [*trail, (books.now, reached)]
+        return True
+
+    def settle(self, books: Books, action: Action, outcome: Outcome) -> list[Entry]:
+        """Write an outcome into the lists, and return the entries that it sets aside."""
+        jobs = outcome.jobs()
+        renewed = _take_off(books, action, jobs)
+        refused = outcome.rejected + outcome.targets_missing + outcome.postponed
+        earlier = books.find("set_aside", [key_of(job.score.id) for job, _ in refused])
+        answered = outcome.accepted + outcome.withheld + [job for job, _ in refused]
+        _forget_older(books, [(job.seq, job.score.id) for job in answered])
+        if action == "send":  # a new value cancels a delete
+            _drop(books, "delete", [(j.seq, j.score.id) for j in outcome.accepted], operator.le)
+        edited = [job for job in outcome.withheld if job.score.revision]  # may have been sent
+        self.schedule(books, [Entry(job.seq, job.score.id, "delete") for job in edited])
+        self._note_recent(books, outcome.accepted)
+        waiting, given_up = [], []
+        due_after: dict[int, float] = {}  # one time for many, so that they stay in the log's order
+        for reasoned, patience in (
+            (outcome.rejected, 0),
+            (outcome.targets_missing, self.timings.target_patience),
+            (outcome.postponed, float("inf")),
+        ):
+            for job, reason in reasoned:
+                old = job.entry or earlier.get(key_of(job.score.id))
+                attempts = old.attempts + 1 if old else 1
+                entry = Entry(job.seq, job.score.id, action, attempts, reason)
+                since = (old and old.waiting_since) or books.now
+                if books.now - since >= patience:
+                    given_up.append(entry)
+                elif entry.key not in renewed:
+                    due = due_after.setdefault(attempts, books.now + self.timings.backoff(attempts))
+                    waiting.append(entry._replace(waiting_since=since, due=due))
+        books.add(action, waiting)
+        set_aside(books, given_up)
+        return given_up
+
+    def schedule_removals(self, opened: Opened, removals: list[tuple[int, Entry]]) -> None:
+        if not removals:
+            return
+        _forget_older(opened.books, [(seq, entry.score_id) for seq, entry in removals])
+        self.schedule(opened.books, still_to_delete(opened.log, [entry for _, entry in removals]))
+
+    def schedule(self, books: Books, entries: Sequence[Entry], *, at_once: bool = False) -> None:
+        """Make work pending: sends at once, and deletes after the sink's delay if it can delete."""
+        last = max((entry.seq for entry in entries), default=0)
+        for action, delay in (("send", 0), ("delete", 0 if at_once else delete_delay(self.sink))):
+            # A microsecond apart, so that they come in the log's order and each event is read once.
+            due = [
+                entry._replace(due=books.now + delay - min(last - entry.seq, 10**6) / 10**6)
+                for entry in entries
+                if entry.action == action
+            ]
+            if due and action == "delete" and not (at_once or hasattr(self.sink, "delete")):
+                self.reporter.cannot_delete(self.sink)
+            else:
+                books.add("send" if action == "send" else "delete", due)
+
+    def make_due_again(self) -> None:
+        """Move what was set aside back to the pending lists."""
+        with self.cursor.reading() as books:
+            entries = sorted(books.entries("set_aside"))
+        for start in range(0, len(entries), 5000):
+            self._make_due(entries[start : start + 5000])
+        announce_write(self.log.database)
+
+    def _make_due(self, entries: list[Entry]) -> None:
+        unreadable = {e: self.log.repaired(e) for e in entries if e.score_id == WHOLE_EVENT}
+        with self.cursor.writing() as books:
+            # The sender may have settled some of them meanwhile.
+            current = books.find("set_aside", [entry.key for entry in entries])
+            entries = [entry for entry in entries if current.get(entry.key) == entry]
+            books.remove("set_aside", [entry.key for entry in entries])
+            self.schedule(books, [new for entry in entries for new in unreadable.get(entry, [])])
+            # A delete that was refused has waited for the sink's delay already.
+            self.schedule(
+                books, [entry for entry in entries if entry not in unreadable], at_once=True
+            )
+
+    def _note_recent(self, books: Books, accepted: list[Job]) -> None:
+        """What comes from a list is not on the trail, and `verify` must know that it is fresh."""
+        listed = [job.score.id for job in accepted if job.entry]
+        if listed and (delay := delete_delay(self.sink)):
+            books.drop_notes("recent", books.now, len(listed) + 100)
+            books.note("recent", dict.fromkeys(listed, books.now + delay))
 
 
 def set_aside(books: Books, entries: Sequence[Entry]) -> None:
@@ -66,17 +267,23 @@ def set_aside(books: Books, entries: Sequence[Entry]) -> None:
     books.state.refused += len(entries)
 
 
-def forget_older(books: Books, versions: Sequence[tuple[int, str]]) -> None:
+def _forget_older(books: Books, versions: Sequence[tuple[int, str]]) -> None:
     """These scores, each a seq and an id, are dealt with; drop what the lists still say of them."""
-    if not versions:
-        return
-    if books.has_entries("set_aside"):
-        books.remove("set_aside", [key_of(score_id) for _, score_id in versions])
-    if books.has_entries("send"):
-        # An entry for the same version stays: a stale sender may have overwritten it just now.
+    _drop(books, "set_aside", versions, operator.le)
+    # An entry for the same version stays: a stale sender may have overwritten it just now.
+    _drop(books, "send", versions, operator.lt)
+
+
+def _drop(
+    books: Books,
+    name: ListName,
+    versions: Sequence[tuple[int, str]],
+    is_older: Callable[[int, int], bool],
+) -> None:
+    if versions and books.has_entries(name):
         seqs = {key_of(score_id): seq for seq, score_id in versions}
-        pending = books.find("send", list(seqs))
-        books.remove("send", [key for key, entry in pending.items() if entry.seq < seqs[key]])
+        listed = books.find(name, list(seqs))
+        books.remove(name, [key for key, entry in listed.items() if is_older(entry.seq, seqs[key])])
 
 
 def _take_off(books: Books, action: Action, jobs: Sequence[Job]) -> set[str]:

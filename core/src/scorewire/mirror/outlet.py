@@ -1,49 +1,73 @@
-"""Calling one sink from the sender and the deleter at once."""
+"""The one way to a sink: through the transform, and with as many calls in flight as it allows."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from functools import partial
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack
+from typing import Any, TypeVar
 
-from scorewire.errors import ScoresRejected, SinkUnavailable, TargetsMissing, describe
+from scorewire.errors import InvalidValue, ScoresRejected, SinkUnavailable, describe
 from scorewire.mapping.score import Score
-from scorewire.mirror.ledger import Outcome, storable
+from scorewire.mapping.transforms import Transform, transformed
 from scorewire.ports import ScoreSink
 from scorewire.toolkit.sinks import flush
-from scorewire.workspace.log import Job
+from scorewire.toolkit.tasks import is_cancelled, running
+from scorewire.workspace.events import Stubs
+
+Item = TypeVar("Item")
+Reply = ScoresRejected | SinkUnavailable | None
+"""None is acceptance. Beside a rejection, nothing is claimed of the other scores."""
 
 
 class Outlet:
-    """Each call gives an outcome, or raises `SinkUnavailable` for what is no verdict on its jobs.
+    """Shared by one tenure's sender and deleter."""
 
-    A sink has one queue, so a flush may take what the other task queued, and then fail.
-    """
-
-    def __init__(self, sink: ScoreSink, timeout: float) -> None:
+    def __init__(self, sink: ScoreSink, transform: Transform | None, timeout: float) -> None:
+        self.max_batch = limit_of(sink, "max_batch")
+        self.concurrency = limit_of(sink, "concurrency") or 1
+        self.transform = transform
         self._sink = sink
         self._timeout = timeout
         self._flushing = asyncio.Lock()
         self._failed_flushes = 0
 
-    async def send(self, jobs: list[Job]) -> Outcome:
-        return await self._outcome(partial(self._record, [job.score for job in jobs]), jobs)
+    async def send(self, scores: list[Score]) -> Reply:
+        return await self._reply(self._record(scores), scores)
 
-    async def delete(self, job: Job) -> Outcome:
-        return await self._outcome(partial(self._delete, job.score), [job])
+    async def delete(self, score: Score) -> Reply:
+        return await self._reply(self._delete(score), [score])
+
+    def for_delete(self, score: Score) -> Score:
+        """A transform can keep a delete from showing anything, but never stop it."""
+        if self.transform is None:
+            return score
+        try:
+            shown = transformed(self.transform, score)
+        except InvalidValue:
+            shown = None
+        return shown or Stubs.of(score).scores()[0]
 
     async def _record(self, scores: list[Score]) -> None:
+        if self.concurrency > 1:
+            await self._flushed(self._sink.record(list(scores)))
+            return
         async with self._flushing:
-            await self._sink.record(scores)
+            await self._sink.record(list(scores))
             await self._flush()
 
     async def _delete(self, score: Score) -> None:
         if not hasattr(self._sink, "delete"):  # the sink that had this cursor before could
             raise ScoresRejected({score.id: f"{type(self._sink).__name__} has no delete()"})
+        await self._flushed(self._sink.delete(score))
+
+    async def _flushed(self, call: Awaitable[None]) -> None:
+        """A sink has one queue, so another's flush may take what this call queued, and fail."""
         failed_before = self._failed_flushes
-        await self._sink.delete(score)  # outside the lock, so that a slow one holds up no score
+        await call  # outside the lock, so that a slow call holds up no other
         async with self._flushing:
             await self._flush()
         if self._failed_flushes > failed_before:
-            raise SinkUnavailable("a flush that may have held this delete failed")
+            raise SinkUnavailable("a flush that may have held this call failed")
 
     async def _flush(self) -> None:
         try:
@@ -52,26 +76,57 @@ class Outlet:
             self._failed_flushes += 1
             raise
 
-    async def _outcome(self, call: Callable[[], Awaitable[None]], jobs: list[Job]) -> Outcome:
+    async def _reply(self, call: Coroutine[Any, Any, None], scores: list[Score]) -> Reply:
+        reply: Reply = None
         try:
+            # In a task of its own, so that a sink which cancels itself stops nothing else.
             async with asyncio.timeout(self._timeout):
-                await call()
+                await asyncio.create_task(call)
         except ScoresRejected as error:
-            return _rejection(error, jobs)
-        except SinkUnavailable:
-            raise
-        except Exception as error:
-            raise SinkUnavailable(describe(error)) from error
-        return Outcome(accepted=jobs)
+            reply = error
+            if not any(score.id in error.reasons for score in scores):
+                reply = SinkUnavailable(f"the sink rejected no score of its batch: {error}")
+        except SinkUnavailable as error:
+            reply = error
+        except (Exception, asyncio.CancelledError) as error:
+            reply = SinkUnavailable(describe(error))
+            reply.__cause__ = error
+        if is_cancelled():
+            raise asyncio.CancelledError
+        return reply
 
 
-def _rejection(error: ScoresRejected, jobs: list[Job]) -> Outcome:
-    reasons = error.reasons
-    rejected = [(job, storable(reasons[job.score.id])) for job in jobs if job.score.id in reasons]
-    if not rejected:
-        raise SinkUnavailable(f"the sink rejected no score of its batch: {error}") from error
-    return Outcome(
-        rejected=rejected,
-        targets_missing=isinstance(error, TargetsMissing),
-        unsettled=[job for job in jobs if job.score.id not in reasons],
-    )
+def limit_of(sink: ScoreSink, name: str) -> int | None:
+    limit = getattr(sink, name, None)
+    if limit is not None and not (isinstance(limit, int) and limit > 0):
+        raise InvalidValue(
+            f"{type(sink).__name__}.{name} must be a whole number above 0, not {limit!r:.40}"
+        )
+    return limit
+
+
+async def in_lanes(
+    items: Sequence[Item],
+    call: Callable[[Item], Awaitable[bool]],
+    lanes: int,
+    seconds: float,
+) -> None:
+    """Call for each item in order, some at a time, until one returns False or the time is up."""
+    waiting = iter(items)
+    deadline = time.monotonic() + seconds
+
+    async def lane() -> None:
+        nonlocal deadline
+        for item in waiting:
+            if not await call(item):
+                deadline = 0
+            if time.monotonic() > deadline:
+                return
+
+    async with AsyncExitStack() as stack:
+        others = [
+            await stack.enter_async_context(running(lane()))
+            for _ in range(1, min(lanes, len(items)))
+        ]
+        await lane()
+        await asyncio.gather(*others)

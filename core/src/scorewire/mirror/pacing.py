@@ -12,6 +12,8 @@ from scorewire.errors import InvalidValue, LeaseLost, SinkUnavailable, Workspace
 
 Result = TypeVar("Result")
 
+ROUND_SECONDS = 1
+"""For which calls are started before their results are written down."""
 _DAY = 86_400.0
 
 
@@ -20,7 +22,7 @@ class Timings:
     """The mirror's intervals, in seconds."""
 
     poll: float = 0.1
-    """Between looks for what other processes wrote."""
+    """At most, between looks for what other processes wrote."""
     lease: float = 5.0
     """From a sender's last sign of life until another may take over."""
     first_retry: float = 0.1
@@ -36,12 +38,17 @@ class Timings:
 
     @property
     def heartbeat(self) -> float:
-        return self.lease / 5
+        return self.lease / 2.5
 
     @property
     def recheck(self) -> float:
         """Between looks for the rarer news from other processes, such as a retry or a rewind."""
-        return self.poll * 10
+        return self.poll * 20
+
+    @property
+    def standby(self) -> float:
+        """Between looks at a lease that another process holds."""
+        return min(self.poll * 5, self.lease / 5)
 
     def backoff(self, failures: int) -> float:
         longest = min(self.longest_retry, self.first_retry * 2.0 ** min(failures - 1, 60))
@@ -81,28 +88,33 @@ async def until_it_works(
 
 
 class BatchSize:
-    """Grows while the sink keeps up, and shrinks so that a slow or flaky one still gets on."""
+    """Grows while the sink keeps up, and shrinks so that a slow or flaky one still gets on.
 
-    _FIRST = 100
-    _LARGEST = 2000
-    _INSTANT_SECONDS = 0.25
+    A caller with little `patience` gets small batches, so that one ends before it gives up.
+    """
+
+    FIRST = 100
+    LARGEST = 2000
     _QUICK_SECONDS = 4
     _SLOW_SECONDS = 15
 
-    def __init__(self) -> None:
-        self.scores = self._FIRST
-        self._has_shrunk = False
+    def __init__(self, patience: float, remembered: int | None) -> None:
+        self.scores = remembered or int(min(self.FIRST, max(10, 2 * patience)))
+        self.has_shrunk = remembered is not None
+        self._patience = patience
 
-    def succeeded(self, scores: int, seconds: float) -> None:
+    def succeeded(self, seconds: float, *, was_full: bool) -> None:
+        quick = self._SLOW_SECONDS if self.scores < self.FIRST else self._QUICK_SECONDS
+        room = min(quick, self._patience / 4) / max(seconds, 0.001)
         if seconds > self._SLOW_SECONDS:
-            self.shrink()
-        elif scores < self.scores:
-            return  # a batch that was not full says nothing of a larger one
-        elif seconds < self._INSTANT_SECONDS and not self._has_shrunk:
-            self.scores = self._LARGEST
-        elif seconds < self._QUICK_SECONDS or scores < self._FIRST:
-            self.scores = min(2 * self.scores, self._LARGEST)
+            self.shrink_below(self.scores)
+        elif was_full and room > 1:  # a batch that was not full says nothing of a larger one
+            growth = 2 if self.has_shrunk else min(20, max(2, room))
+            self.scores = min(int(self.scores * growth), self.LARGEST)
 
-    def shrink(self) -> None:
-        self.scores = max(self.scores // 2, 1)
-        self._has_shrunk = True
+    def shrink_below(self, scores: int, by: int = 2) -> None:
+        self.scores = max(min(scores, self.scores) // by, 1)
+        self.has_shrunk = True
+
+    def worth_remembering(self) -> int | None:
+        return self.scores if self.has_shrunk and self.scores < self.FIRST else None

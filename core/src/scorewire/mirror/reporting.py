@@ -3,12 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from opentelemetry import context, metrics
 
-from scorewire.errors import SinkUnavailable, describe
+from scorewire.errors import ScorewireError, SinkUnavailable, describe
 from scorewire.mapping.score import Score
+from scorewire.mirror.status import CursorStatus
 from scorewire.workspace.books import Entry
 
 logger = logging.getLogger("scorewire.mirror")
@@ -20,6 +22,7 @@ _delivered = _meter.create_counter("scorewire.scores.delivered", "{score}", "Sco
 _set_aside = _meter.create_counter("scorewire.scores.set_aside", "{score}", "Scores set aside")
 _failed = _meter.create_counter("scorewire.attempts.failed", "{attempt}", "Attempts to repeat")
 _lag = _meter.create_gauge("scorewire.cursor.lag", "{event}", "Events that are yet to be passed")
+_observed: dict["Reporter", Callable[[], CursorStatus]] = {}
 
 OnBatch = Callable[[Sequence[Score], int | None], None]
 
@@ -39,7 +42,7 @@ class Reporter:
 
     def __init__(self, workspace_id: str, cursor: str | None, on_batch: OnBatch | None) -> None:
         self._on_batch = on_batch
-        self._attributes = {
+        self.attributes = {
             "scorewire.workspace_id": workspace_id,
             "scorewire.cursor": cursor or "",
         }
@@ -48,10 +51,10 @@ class Reporter:
         self._failing = self._warned_of_deletes = False
 
     def lag(self, events: int) -> None:
-        _lag.set(max(events, 0), self._attributes)
+        _lag.set(max(events, 0), self.attributes)
 
     def delivered(self, scores: Sequence[Score], reached: int | None) -> None:
-        _delivered.add(len(scores), self._attributes)
+        _delivered.add(len(scores), self.attributes)
         if scores and self._failing:
             self._failing = False
             logger.info("%s is delivering again", self._name)
@@ -63,7 +66,7 @@ class Reporter:
                     logger.exception("%s goes on although on_batch failed", self._name)
 
     def failed(self, error: Exception, doing: str = "send") -> None:
-        _failed.add(1, self._attributes)
+        _failed.add(1, self.attributes)
         cause = describe(error)
         if self._is_news(doing + cause.partition(": ")[0]):
             self._failing |= doing == "send"
@@ -75,7 +78,7 @@ class Reporter:
     def set_aside(self, entries: Sequence[Entry]) -> None:
         if not entries:
             return
-        _set_aside.add(len(entries), self._attributes)
+        _set_aside.add(len(entries), self.attributes)
         if self._is_news("set aside"):
             logger.warning(
                 "%s set aside %d, the first because: %s (`scorewire status --cursor` lists all)",
@@ -93,6 +96,29 @@ class Reporter:
                 type(sink).__name__,
             )
 
+    def cannot_pull(self, error: Exception) -> None:
+        logger.warning("%s pulls the rest, but not these: %s", self._name, error)
+
+    def transform_failed(self, error: Exception) -> None:
+        if self._is_news("transform"):
+            logger.debug("the transform's failure in full", exc_info=error)
+
+    def went_back(self) -> None:
+        logger.warning(
+            "%s saw the log go backwards, as after a restore or a failover. It is marked as "
+            "restored, and mirroring goes on; what was given since the backup is not in it",
+            self._name,
+        )
+
+    @contextmanager
+    def observing(self, status: Callable[[], CursorStatus]) -> Iterator[None]:
+        """The gauges read the status whenever a meter provider collects them."""
+        _observed[self] = status
+        try:
+            yield
+        finally:
+            _observed.pop(self, None)
+
     def lease_lost(self) -> None:
         logger.warning("%s was taken over by another sender; this one stands by", self._name)
 
@@ -103,3 +129,20 @@ class Reporter:
             return False
         self._said_at[kind] = now
         return True
+
+
+def _observe(figure: str, _: metrics.CallbackOptions) -> list[metrics.Observation]:
+    observations = []
+    for reporter, status in list(_observed.items()):
+        with untraced(), suppress(ScorewireError):  # the mirror itself reports that
+            observations.append(metrics.Observation(getattr(status(), figure), reporter.attributes))
+    return observations
+
+
+for _name, _figure, _unit, _description in (
+    ("age", "age_seconds", "s", "Age of the oldest unsent or pending work"),
+    ("set_aside", "set_aside", "{score}", "Scores that are set aside now"),
+):
+    _meter.create_observable_gauge(
+        f"scorewire.cursor.{_name}", [partial(_observe, _figure)], _unit, _description
+    )

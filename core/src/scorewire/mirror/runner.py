@@ -2,76 +2,28 @@
 
 import asyncio
 import math
-import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import NamedTuple
 
-from scorewire.errors import LeaseLost, SinkUnavailable, StorageError
+from scorewire.errors import LeaseLost, LogWentBack, SinkUnavailable, StorageError
+from scorewire.mapping.transforms import Transform
 from scorewire.mirror.deleter import Deleter
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import schedule
+from scorewire.mirror.ledger import Ledger, in_thread
 from scorewire.mirror.outlet import Outlet
-from scorewire.mirror.route import Route
-from scorewire.mirror.sender import Sender
-from scorewire.toolkit.tasks import PARTING_SECONDS, poll, running, wait_for
-from scorewire.toolkit.threads import run_blocking
-from scorewire.workspace.books import WHOLE_EVENT, Books, Entry, Ledger, SenderState
+from scorewire.mirror.pacing import until_it_works
+from scorewire.mirror.sender import Goal, Sender
+from scorewire.toolkit.tasks import PARTING_SECONDS, running, wait_for
+from scorewire.toolkit.threads import Workers
+from scorewire.workspace.books import SenderState
+from scorewire.workspace.log import Job, current_state
+from scorewire.workspace.watching import Watch, announce_write, watching
 
-
-async def serve(route: Route, until: int | None, on_commit: Callable[[], None]) -> None:
-    """Send whenever no other sender does, up to the seq `until`. Runs until cancelled."""
-    while True:
-        await _one_tenure(route, until, on_commit)
-
-
-async def _one_tenure(route: Route, until: int | None, on_commit: Callable[[], None]) -> None:
-    lease = Lease(route.ledger, route.timings.lease)
-    calls = Outlet(route.sink, route.timings.call_timeout)
-    deleter = Deleter(route, lease, calls, on_commit)
-
-    def on_send() -> None:
-        deleter.list_changed.set()
-        on_commit()
-
-    sender = Sender(route, lease, calls, until, on_send)
-    leave = partial(_leave, route, lease, sender)
-    try:
-        with suppress(LeaseLost):
-            await _stand_by(route, lease)
-            # Only the sender ends the tenure, so a lost lease never cuts its last call short.
-            async with running(_keep_alive(route, lease)), running(deleter.run()):
-                await sender.run()
-        route.reporter.lease_lost()
-        await route.persist(leave)
-    except asyncio.CancelledError:
-        with suppress(StorageError, TimeoutError):  # then the lease runs out by itself
-            await asyncio.wait_for(run_blocking(leave), PARTING_SECONDS)
-        raise
-
-
-async def _stand_by(route: Route, lease: Lease) -> None:
-    while not await route.persist(lease.acquire):
-        with suppress(StorageError):  # the next attempt reports it
-            await poll(lease.is_free, route.timings.poll, math.inf, threading.Event())
-
-
-async def _keep_alive(route: Route, lease: Lease) -> None:
-    while True:
-        await asyncio.sleep(route.timings.heartbeat)
-        await route.persist(lease.renew)
-
-
-def _leave(route: Route, lease: Lease, sender: Sender) -> None:
-    if lease.release() or not sender.unconfirmed:
-        return
-    # Our last batch may have landed after newer values, so the new sender must send those again.
-    entries = route.log.current_state(sender.unconfirmed)
-    with route.ledger.writing() as books:
-        schedule(books, entries, route.sink)
+# Of their own, so that nothing slow can make a lease run out.
+_heartbeats = Workers(limit=1000)
 
 
 @dataclass(frozen=True)
@@ -84,57 +36,134 @@ class Counts:
     set_aside: int = 0
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     state: SenderState
     now: float
     after: int
     send_due: float
     delete_due: float
 
-    @classmethod
-    def of(cls, books: Books) -> Self:
-        due = books.next_due("send"), books.next_due("delete")
-        return cls(books.state, books.now, books.resume_after(), *due)
+
+class Runner(NamedTuple):
+    ledger: Ledger
+    transform: Transform | None
+
+    async def serve(self, goal: Goal) -> None:
+        """Send whenever no other sender does. Runs until cancelled."""
+        ledger = self.ledger
+        with watching(ledger.log.database, ledger.timings.poll) as watch:
+            while True:
+                try:
+                    await self._one_tenure(goal, watch)
+                except LogWentBack:
+                    await ledger.persist(ledger.recover)
+                    if goal.until < math.inf:  # the head that it was to reach is gone
+                        goal.until = await ledger.persist(ledger.log.database.head)
+                except LeaseLost:
+                    ledger.reporter.lease_lost()
+
+    async def work_until_done(
+        self, start: SenderState, head: int, timeout: float | None, *, leave_pending: bool
+    ) -> Counts:
+        """Reach `head`, then do the pending work that is due by then, or else all of it.
+
+        It watches the books, so it is all the same which process sends.
+        """
+        committed = asyncio.Event()
+        goal = Goal(head, math.inf if timeout is None else timeout, committed.set)
+        cutoff, last_progress, deadline = 0.0, None, math.inf
+        async with running(self.serve(goal)) as serving:
+            while True:
+                seen = await in_thread(self.snapshot)
+                cutoff = (cutoff or seen.now) if seen.after >= goal.until else 0
+                if cutoff and _is_done(start, seen, cutoff if leave_pending else None):
+                    break
+                totals = seen.state.delivered, seen.state.deleted, seen.state.refused
+                if (progress := (seen.after, totals, min(seen.send_due, cutoff))) != last_progress:
+                    last_progress, deadline = progress, time.monotonic() + goal.patience
+                if not leave_pending and seen.now < seen.delete_due < math.inf:
+                    wait = seen.delete_due - seen.now + goal.patience
+                    deadline = max(deadline, time.monotonic() + wait)
+                if time.monotonic() > deadline:
+                    raise _stalled(seen, goal.patience)
+                await wait_for(committed, min(self.ledger.timings.poll, goal.patience))
+                if serving.done():
+                    serving.result()
+        self.ledger.reporter.lag(int(goal.until) - seen.after)
+        return await in_thread(self._counts, start)
+
+    def snapshot(self) -> Snapshot:
+        with self.ledger.cursor.reading() as books:
+            due = books.next_due("send"), books.next_due("delete")
+            return Snapshot(books.state, books.now, books.resume_after, *due)
+
+    async def _one_tenure(self, goal: Goal, watch: Watch) -> None:
+        ledger, lease = self.ledger, Lease(self.ledger)
+        outlet = Outlet(ledger.sink, self.transform, ledger.timings.call_timeout)
+        deleter = Deleter(ledger, lease, outlet, goal.on_commit)
+        sender = Sender(ledger, lease, outlet, deleter, goal)
+
+        def leave() -> None:
+            self._leave(lease, sender.unconfirmed + deleter.unconfirmed)
+
+        try:
+            while not await ledger.persist(lease.acquire):
+                await wait_for(watch.news, ledger.timings.standby)
+            # Only the sender ends the tenure, so a lost lease never cuts its last call short.
+            async with running(self._keep_alive(lease, watch, deleter)), running(deleter.run()):
+                await sender.run(watch)
+        except LeaseLost:
+            await ledger.persist(leave)
+            raise
+        except asyncio.CancelledError:
+            with suppress(StorageError, LeaseLost, TimeoutError):  # then the lease runs out
+                await asyncio.wait_for(_heartbeats.run(leave), PARTING_SECONDS)
+            raise
+
+    async def _keep_alive(self, lease: Lease, watch: Watch, deleter: Deleter) -> None:
+        """It also brings the rarer news from other processes, such as a retry or a rewind."""
+        timings = self.ledger.timings
+        report = partial(self.ledger.reporter.failed, doing="use its database")
+        looks_per_beat = math.ceil(timings.heartbeat / timings.recheck)
+        try:
+            while True:
+                for look in range(1, looks_per_beat + 1):
+                    await asyncio.sleep(timings.heartbeat / looks_per_beat)
+                    beat = partial(_heartbeats.run, _has_work, lease, look == looks_per_beat)
+                    if await until_it_works(beat, timings, report):
+                        watch.news.set()
+                        deleter.list_changed.set()
+        finally:
+            watch.news.set()  # so that the sender learns why
+
+    def _leave(self, lease: Lease, unconfirmed: list[Job]) -> None:
+        if not lease.release() and unconfirmed:
+            # Our last calls may have landed after newer values, so those must be sent again.
+            with self.ledger.opened(writing=True) as (books, log):
+                self.ledger.schedule(books, current_state(log, unconfirmed))
+        announce_write(self.ledger.log.database)
+
+    def _counts(self, before: SenderState) -> Counts:
+        with self.ledger.cursor.reading() as books:
+            return Counts(
+                delivered=max(0, books.state.delivered - before.delivered),
+                deleted=max(0, books.state.deleted - before.deleted),
+                pending=books.count("send") + books.count("delete"),
+                set_aside=books.count("set_aside"),
+            )
 
 
-async def work_until_done(
-    route: Route, start: Snapshot, head: int, timeout: float | None, *, leave_pending: bool
-) -> Counts:
-    """Reach `head`, then do the pending work that is due by then, or else all of it."""
-    committed = asyncio.Event()
-    patience = math.inf if timeout is None else timeout
-    deadline = time.monotonic() + patience
-    seen, cutoff, last_progress = start, 0.0, None
-    async with running(serve(route, head, committed.set)) as serving:
-        while True:
-            if not cutoff and seen.after >= head:
-                cutoff = seen.now
-            if cutoff and _is_done(start, seen, cutoff if leave_pending else None):
-                break
-            state = seen.state
-            progress = (seen.after, state.delivered, state.deleted, state.refused)
-            if (progress, min(seen.send_due, cutoff)) != last_progress:
-                last_progress = (progress, min(seen.send_due, cutoff))
-                deadline = time.monotonic() + patience
-            if not leave_pending and seen.now < seen.delete_due < math.inf:
-                deadline = max(deadline, time.monotonic() + seen.delete_due - seen.now + patience)
-            if time.monotonic() > deadline:
-                raise _stalled(seen, patience)
-            await wait_for(committed, route.timings.poll)
-            if serving.done():
-                serving.result()
-            seen = await run_blocking(_snapshot, route.ledger)
-    route.reporter.lag(head - seen.after)
-    return await run_blocking(_counts, route.ledger, start.state)
+def _has_work(lease: Lease, renew: bool) -> bool:
+    with lease.opened(writing=renew) as (books, log):
+        is_behind = books.resume_after != log.head()
+        return is_behind or books.has_entries("send") or books.has_entries("delete")
 
 
-def _is_done(start: Snapshot, seen: Snapshot, cutoff: float | None) -> bool:
+def _is_done(start: SenderState, seen: Snapshot, cutoff: float | None) -> bool:
     if cutoff is None:
         return seen.send_due == seen.delete_due == math.inf
     deletes_backed_off = (
-        seen.state.failed_deletes > start.state.failed_deletes
-        or seen.state.deletes_held_until > seen.now
+        seen.state.failed_deletes > start.failed_deletes or seen.state.deletes_held_until > seen.now
     )
     return seen.send_due > cutoff and (seen.delete_due > cutoff or deletes_backed_off)
 
@@ -142,49 +171,9 @@ def _is_done(start: Snapshot, seen: Snapshot, cutoff: float | None) -> bool:
 def _stalled(seen: Snapshot, seconds: float) -> SinkUnavailable:
     cause = seen.state.send_error or seen.state.delete_error
     if cause is None and seen.now < seen.send_due < math.inf:
-        cause = "some scores still wait for their trace or session"
+        cause = "some scores are still pending, as for want of their trace or session"
     cause = cause or "the sink has not answered, or another sender holds the cursor"
     held = seen.state.sends_held_until - seen.now
     return SinkUnavailable(
         f"no progress for {seconds:g} s, and nothing is lost: {cause}", held if held > 0 else None
     )
-
-
-def _snapshot(ledger: Ledger) -> Snapshot:
-    with ledger.reading() as books:
-        return Snapshot.of(books)
-
-
-def _counts(ledger: Ledger, before: SenderState) -> Counts:
-    with ledger.reading() as books:
-        return Counts(
-            delivered=books.state.delivered - before.delivered,
-            deleted=books.state.deleted - before.deleted,
-            pending=books.count("send") + books.count("delete"),
-            set_aside=books.count("set_aside"),
-        )
-
-
-def make_due_again(route: Route) -> Snapshot:
-    """Returns the books as they then stand, but with the totals from before."""
-    with route.ledger.reading() as books:
-        before = books.state
-        pages = list(books.pages("set_aside"))
-    for entries in pages:
-        _move(route, entries)
-    with route.ledger.reading() as books:
-        return replace(Snapshot.of(books), state=before)
-
-
-def _move(route: Route, entries: list[Entry]) -> None:
-    unreadable = {e: route.log.repaired(e) for e in entries if e.score_id == WHOLE_EVENT}
-    with route.ledger.writing() as books:
-        # The sender may have settled some of them meanwhile.
-        current = books.find("set_aside", [entry.key for entry in entries])
-        entries = [entry for entry in entries if current.get(entry.key) == entry]
-        books.remove("set_aside", [entry.key for entry in entries])
-        schedule(books, [new for entry in entries for new in unreadable.get(entry, [])], route.sink)
-        # A delete that was refused has waited for the sink's delay already.
-        due = [entry._replace(due=books.now) for entry in entries if entry not in unreadable]
-        books.add("send", [entry for entry in due if entry.action == "send"])
-        books.add("delete", [entry for entry in due if entry.action == "delete"])

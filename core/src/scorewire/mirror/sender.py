@@ -1,24 +1,37 @@
 """Sending scores, from the log and from the pending list, while the lease holds."""
 
 import asyncio
-import threading
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from scorewire.errors import SinkUnavailable, StorageError
+from scorewire.errors import InvalidValue, LogWentBack, SinkUnavailable, StorageError
+from scorewire.mapping.score import Score
+from scorewire.mapping.transforms import transformed
+from scorewire.mirror.backlog import Backlog, Parcel, is_a_bug, is_known_to_fail
+from scorewire.mirror.deleter import Deleter
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Outcome, forget_older, schedule, set_aside, settle, storable
-from scorewire.mirror.outlet import Outlet
-from scorewire.mirror.pacing import BatchSize, requested_wait, until_it_works
-from scorewire.mirror.route import Route
-from scorewire.toolkit.tasks import finish_even_if_cancelled, poll
-from scorewire.toolkit.threads import run_blocking
-from scorewire.workspace.books import Books, Entry
-from scorewire.workspace.log import Job, Page
-from scorewire.workspace.wakeup import listening
+from scorewire.mirror.ledger import Ledger, Outcome, in_thread, set_aside, storable
+from scorewire.mirror.outlet import Outlet, Reply, in_lanes
+from scorewire.mirror.pacing import ROUND_SECONDS, BatchSize, requested_wait, until_it_works
+from scorewire.toolkit.tasks import finish_even_if_cancelled, wait_for
+from scorewire.workspace.books import Entry, Progress
+from scorewire.workspace.history import History
+from scorewire.workspace.log import Job, Page, outdated_among
+from scorewire.workspace.watching import Watch
+
+
+@dataclass
+class Goal:
+    """How far to go, and how long the caller waits for any progress. Following has no limits."""
+
+    until: float = math.inf
+    patience: float = math.inf
+    on_commit: Callable[[], None] = lambda: None
 
 
 class _Survey(NamedTuple):
@@ -26,159 +39,272 @@ class _Survey(NamedTuple):
     head: int
     end: int
     """How far this sender is to go for now."""
+    history: History
+    progress: Progress
     pending_due: bool
+    has_deletes: bool
     idle_seconds: float
     """Until there is something to send, unless more is written."""
 
 
+class _Round(NamedTuple):
+    """Some calls, and what is known so far of how they went."""
+
+    parcels: list[Parcel]
+    scores: list[list[Score]]
+    """Each parcel's, as the sink is to see them."""
+    outcome: Outcome
+    replies: dict[int, Reply]
+
+
 class Sender:
-    """Each step sends one batch and then records its outcome, so a crash only repeats a batch."""
+    """Each step sends a round of calls and then records it, so a crash only repeats a round."""
 
     def __init__(
-        self,
-        route: Route,
-        lease: Lease,
-        calls: Outlet,
-        until: int | None,
-        on_commit: Callable[[], None],
+        self, ledger: Ledger, lease: Lease, outlet: Outlet, deleter: Deleter, goal: Goal
     ) -> None:
         self.unconfirmed: list[Job] = []
-        """Handed to the sink, but not yet in the books."""
-        self._route = route
+        """On their way to the sink, and not yet in the books."""
+        self._ledger = ledger
         self._lease = lease
-        self._calls = calls
-        self._until = until
-        self._on_commit = on_commit
-        self._size = BatchSize()
-        self._page: Page | None = None
+        self._outlet = outlet
+        self._deleter = deleter
+        self._goal = goal
+        self._backlog: Backlog | None = None
+        self._size = BatchSize(goal.patience, None)
+        self._lanes = 1  # until the sink has answered
+        self._lone_failures = 0
         self._next_page: asyncio.Task[Page | None] | None = None
 
-    async def run(self) -> None:
-        route = self._route
+    async def run(self, watch: Watch) -> None:
+        ledger = self._ledger
+        report = partial(ledger.reporter.failed, doing="use its database")
+        if remembered := (await ledger.persist(self._survey)).progress.batch:
+            self._size = BatchSize(self._goal.patience, remembered)
         try:
-            with listening(route.workspace_id) as written:
-                step = partial(self._step, written)
-                while True:
-                    await until_it_works(step, route.timings, route.reporter.failed)
+            while True:
+                await until_it_works(partial(self._step, watch), ledger.timings, report)
         finally:
             if self._next_page:
                 self._next_page.cancel()
 
-    async def _step(self, written: threading.Event) -> None:
-        timings = self._route.timings
-        while (survey := await run_blocking(self._survey)).idle_seconds > 0:
-            seconds = min(survey.idle_seconds, timings.recheck)
-            await poll(partial(self._has_grown, survey.head), timings.poll, seconds, written)
-        # One batch of each, so that neither starves the other.
-        if survey.pending_due:
-            jobs = await run_blocking(self._route.due_jobs, self._lease, "send", self._size.scores)
-            await self._commit(await self._send(jobs), None)
-        if survey.after < survey.end:
-            await self._send_from_log(survey.after, survey.end)
+    async def _step(self, watch: Watch) -> None:
+        # Taken, and only put back at the end: after any error the books alone are trusted.
+        backlog, self._backlog = self._backlog, None
+        while (survey := await in_thread(self._survey)).idle_seconds > 0:
+            self._tell_deleter(survey)
+            watch.head = survey.head
+            await wait_for(watch.news, survey.idle_seconds)
+            watch.head = None
+        self._tell_deleter(survey)
+        if not backlog or (backlog.after, backlog.history) != (survey.after, survey.history):
+            is_valid = list(survey.progress.ahead_of) == [survey.after, survey.history.erasures]
+            backlog = Backlog(
+                survey.after, survey.history, survey.progress.ahead if is_valid else {}
+            )
+        await self._fill(backlog, survey)
+        if await self._send_round(backlog, survey.end):
+            self._backlog = backlog
 
     def _survey(self) -> _Survey:
-        head = self._route.log.head()
-        end = head if self._until is None else min(head, self._until)
-        with self._lease.reading() as books:
-            after, due = books.resume_after(), books.next_due("send")
-        self._route.reporter.lag(head - after)
-        ready_at = max(books.now if after < end else due, books.state.sends_held_until)
-        return _Survey(after, head, end, due <= books.now, ready_at - books.now)
+        with self._lease.opened() as (books, log):
+            head, history = self._ledger.see_head(log), History.read(log)
+            after, due = books.resume_after, books.next_due("send")
+            has_deletes = books.has_entries("delete")
+        if after > head:
+            raise LogWentBack
+        self._ledger.reporter.lag(head - after)
+        end = int(min(head, self._goal.until))
+        wait = max(books.now if after < end else due, books.state.sends_held_until) - books.now
+        return _Survey(
+            after, head, end, history, books.progress, due <= books.now, has_deletes, wait
+        )
 
-    def _has_grown(self, head: int) -> bool:
-        return self._route.log.head() > head
+    def _tell_deleter(self, survey: _Survey) -> None:
+        if survey.has_deletes:
+            self._deleter.list_changed.set()
 
-    async def _send_from_log(self, after: int, end: int) -> None:
-        page = await self._page_after(after, end)
-        batch = page.jobs[: self._size.scores]
-        outcome = await self._send(batch, meanwhile=partial(self._read_ahead, page, end))
-        passed, rest = page.split(outcome.unsettled + page.jobs[len(batch) :])
-        await self._commit(outcome, passed)
-        self._page = rest if rest.after < rest.last else None
+    async def _fill(self, backlog: Backlog, survey: _Survey) -> None:
+        wanted = self._size.scores * self._lanes
+        held, wants_listed = backlog.listed()
+        if survey.pending_due and wants_listed:
+            limit = max(wanted, BatchSize.FIRST) + len(held)
+            _, jobs = await in_thread(self._lease.due_jobs, "send", limit)
+            backlog.add_listed([job for job in jobs if job.score.id not in held])
+        if backlog.read_to < survey.end and (room := backlog.has_room_for(wanted)):
+            reading, self._next_page = self._next_page, None
+            page = reading and await reading
+            if not page or (page.after, page.history) != (backlog.read_to, backlog.history):
+                page = await in_thread(self._ledger.log.page, backlog.read_to, survey.end, room)
+            if page.history == backlog.history:
+                backlog.add_page(page)
 
-    async def _page_after(self, after: int, end: int) -> Page:
-        if self._page is None and self._next_page:
-            reading, self._next_page = self._next_page, None  # first, in case it failed
-            self._page = await reading
-        if self._page is None or self._page.after != after:
-            self._page = await run_blocking(self._route.log.page, after, end)
-        return self._page
-
-    def _read_ahead(self, page: Page, end: int) -> None:
-        """Events never change, so the next page can be decoded while the sink waits for a reply."""
+    def _read_ahead(self, after: int, end: int) -> None:
+        """The next page can be decoded while the sink waits for a reply."""
 
         async def read() -> Page | None:
+            wanted = BatchSize.LARGEST * self._outlet.concurrency
             with suppress(StorageError):  # read again, and reported, when its turn comes
-                return await run_blocking(self._route.log.page, page.last, end)
+                return await in_thread(self._ledger.log.page, after, end, wanted)
             return None
 
-        if self._next_page is None and page.last < end:
+        if self._next_page is None and after < end:
             self._next_page = asyncio.create_task(read())
 
-    async def _send(self, jobs: list[Job], meanwhile: Callable[[], None] = lambda: None) -> Outcome:
-        standing = await run_blocking(self._still_to_send, jobs) if jobs else []
-        outcome = Outcome()
-        if standing:
-            meanwhile()
-            outcome = await self._record(standing)
-        if len(standing) < len(jobs):
-            kept = {id(job) for job in standing}
-            outcome.outdated = [job for job in jobs if id(job) not in kept]
-        return outcome
-
-    def _still_to_send(self, jobs: list[Job]) -> list[Job]:
-        """Asked before every attempt: much can change during an outage."""
-        standing = self._route.log.standing(jobs)
-        with self._lease.reading():
-            return standing
-
-    async def _record(self, jobs: list[Job]) -> Outcome:
-        self.unconfirmed = jobs
-        started = time.monotonic()
+    async def _send_round(self, backlog: Backlog, end: int) -> bool:
+        """False if the backlog is out of date."""
+        parcels = backlog.take(self._size.scores, self._lanes, self._outlet.max_batch)
+        jobs = [job for parcel in parcels for job in parcel.jobs]
+        self._deleter.being_sent = jobs
         try:
-            outcome = await self._calls.send(jobs)
-        except SinkUnavailable as error:
-            self._size.shrink()
-            with suppress(StorageError):  # the sink's error is the one to report and wait for
-                await run_blocking(self._note_failure, error)
-            raise
-        self._size.succeeded(len(outcome.accepted), time.monotonic() - started)
-        return outcome
+            being_deleted = {job.score.id for job in self._deleter.unconfirmed}
+            this = _Round([], [], Outcome(), {})
+            if parcels and not await in_thread(self._check, backlog, parcels, being_deleted, this):
+                return False
+            if this.parcels:
+                self._read_ahead(backlog.read_to, end)
+            started = time.monotonic()
+            try:
+                await self._call(this)
+            finally:
+                failure = self._learn(this, len(jobs), time.monotonic() - started)
+                await finish_even_if_cancelled(self._commit(backlog, this, failure))
+        finally:
+            self._deleter.being_sent = []
+        if failure:
+            await asyncio.sleep(self._ledger.timings.backoff(max(1, self._lone_failures)))
+        return True
 
-    def _note_failure(self, error: SinkUnavailable) -> None:
-        with self._lease.writing() as books:
-            books.state.send_error = storable(error)
-            books.state.sends_held_until = books.now + requested_wait(error)
+    def _check(
+        self, backlog: Backlog, parcels: list[Parcel], being_deleted: set[str], this: _Round
+    ) -> bool:
+        """Asked before every attempt: much can change during an outage."""
+        jobs = [job for parcel in parcels for job in parcel.jobs]
+        with self._lease.opened() as (books, log):
+            if History.read(log) != backlog.history:
+                return False
+            outdated = outdated_among(log, jobs)
+            raised = books.notes("raised", (job.score.id for job in jobs))
+        is_simple = not (
+            outdated
+            or raised
+            or being_deleted
+            or backlog.history.restores
+            or self._outlet.transform
+        )
+        for parcel in parcels:
+            standing = parcel.jobs if is_simple else []
+            scores = [job.score for job in standing]
+            for job in () if is_simple else parcel.jobs:
+                if (job.seq, job.score.id) in outdated:
+                    this.outcome.outdated.append(job)
+                elif job.score.id in being_deleted:
+                    this.outcome.postponed.append((job, "its old value is being deleted"))
+                elif score := self._shown(job, this.outcome):
+                    lead = backlog.history.lead(job.score) + int(raised.get(score.id, 0))
+                    revised = {"revision": score.revision + lead}
+                    scores.append(score.model_copy(update=revised) if lead else score)
+                    standing.append(job)
+            if standing:
+                parcel.jobs = standing
+                this.parcels.append(parcel)
+                this.scores.append(scores)
+        return True
 
-    async def _commit(self, outcome: Outcome, passed: Page | None) -> None:
-        route = self._route
+    def _shown(self, job: Job, outcome: Outcome) -> Score | None:
+        if self._outlet.transform is None:
+            return job.score
+        try:
+            score = transformed(self._outlet.transform, job.score)
+        except InvalidValue as error:
+            self._ledger.reporter.transform_failed(error)
+            outcome.rejected.append((job, str(error)))
+            return None
+        if score is None:
+            outcome.withheld.append(job)
+        return score
 
-        async def commit() -> None:
-            given_up = await route.persist(partial(self._write, outcome, passed))
-            self.unconfirmed = []
-            route.reporter.set_aside(given_up)
-            route.reporter.delivered(
-                [job.score for job in outcome.accepted], passed.last if passed else None
+    async def _call(self, this: _Round) -> None:
+        async def call(number: int) -> bool:
+            self.unconfirmed += this.parcels[number].jobs
+            reply = this.replies[number] = await self._outlet.send(this.scores[number])
+            is_outage = isinstance(reply, SinkUnavailable) and not is_known_to_fail(
+                this.parcels[number].jobs[0]
             )
-            self._on_commit()
+            return not (is_outage or self._lease.is_lost)
 
-        await finish_even_if_cancelled(commit())
+        seconds = min(ROUND_SECONDS, self._goal.patience / 4)
+        await in_lanes(range(len(this.parcels)), call, self._lanes, seconds)
 
-    def _write(self, outcome: Outcome, passed: Page | None) -> list[Entry]:
-        with self._lease.writing() as books:
-            given_up = settle(books, "send", outcome, self._route.timings)
+    def _learn(self, this: _Round, taken: int, seconds: float) -> SinkUnavailable | None:
+        """Set the pace by how the round went, and return its gravest failure."""
+        failures = [
+            (reply, this.parcels[number].jobs)
+            for number, reply in this.replies.items()
+            if isinstance(reply, SinkUnavailable)
+            and (reply.retry_after or not is_known_to_fail(this.parcels[number].jobs[0]))
+        ]
+        if len(failures) < len(this.replies):
+            self._lone_failures = 0
+        if not failures:
+            if len(this.replies) == len(this.parcels):
+                self._size.succeeded(seconds, was_full=taken >= self._size.scores * self._lanes)
+                self._lanes = self._outlet.concurrency if this.replies else self._lanes
+            elif not this.replies and seconds > self._goal.patience / 2:  # the caller gave up
+                self._size.shrink_below(len(this.parcels[0].jobs), by=10)
+            return None
+        error, jobs = max(failures, key=lambda failure: requested_wait(failure[0]))
+        self._size.shrink_below(len(jobs))
+        self._lanes = 1
+        self._lone_failures += len(jobs) == 1
+        self._ledger.reporter.failed(error)
+        is_named = len(jobs) == 1 and is_a_bug(error)
+        this.outcome.error = storable(f"{error} (score {jobs[0].score.id})" if is_named else error)
+        return error
+
+    async def _commit(
+        self, backlog: Backlog, this: _Round, failure: SinkUnavailable | None
+    ) -> None:
+        ledger = self._ledger
+        backlog.put_back(this.parcels, this.replies, this.outcome)
+        if this.outcome.postponed:
+            self._lone_failures = 0
+        reached, given_up = await ledger.persist(
+            partial(self._write, backlog, this.outcome, failure)
+        )
+        self.unconfirmed = []
+        is_from_log = reached > backlog.after or any(
+            not job.entry for job in this.outcome.accepted[:1]
+        )
+        backlog.passed(reached)
+        ledger.reporter.set_aside(given_up)
+        accepted = [s for n, reply in this.replies.items() if reply is None for s in this.scores[n]]
+        if accepted or is_from_log:
+            ledger.reporter.delivered(accepted, reached if is_from_log else None)
+        self._goal.on_commit()
+
+    def _write(
+        self, backlog: Backlog, outcome: Outcome, failure: SinkUnavailable | None
+    ) -> tuple[int, list[Entry]]:
+        ledger = self._ledger
+        reached, removals, unreadable, ahead = backlog.passable()
+        with self._lease.opened(writing=True) as opened:
+            books = opened.books
+            has_reasons = (
+                failure or outcome.rejected or outcome.targets_missing or outcome.postponed
+            )
+            if has_reasons and History.read(opened.log).erasures != backlog.history.erasures:
+                outcome = outcome.without_reasons()
+            given_up = ledger.settle(books, "send", outcome)
             books.state.delivered += len(outcome.accepted)
-            if outcome.accepted or outcome.rejected:
-                books.state.send_error = None
-            return given_up + (self._pass(books, passed) if passed else [])
-
-    def _pass(self, books: Books, page: Page) -> list[Entry]:
-        """Move the cursor over a page whose scores are settled; return what that sets aside."""
-        sink = self._route.sink
-        forget_older(books, [(seq, entry.score_id) for seq, entry in page.removals])
-        schedule(books, [entry for _, entry in page.removals], sink)
-        if page.removals and not hasattr(sink, "delete"):
-            self._route.reporter.cannot_delete(sink)
-        set_aside(books, page.unreadable)
-        books.advance(page.after, page.last)
-        return page.unreadable
+            if outcome.accepted or has_reasons:
+                books.state.send_error = outcome.error
+            if failure:
+                books.state.sends_held_until = books.now + requested_wait(failure)
+            books.progress.batch = self._size.worth_remembering()
+            ledger.schedule_removals(opened, removals)
+            set_aside(books, unreadable)
+            if ledger.advance(opened, backlog.after, reached):
+                books.progress.ahead = ahead
+                books.progress.ahead_of = reached, backlog.history.erasures
+        return reached, given_up + unreadable

@@ -1,17 +1,15 @@
-"""Where each cursor stands, for people who ask why a score is missing."""
+"""Where each cursor stands, for people and monitors who ask why a score is missing."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from scorewire.errors import StorageError
 from scorewire.mapping.score import Score
 from scorewire.storage.port import Transaction
-from scorewire.workspace.books import Action, Books, Entry, Ledger
-from scorewire.workspace.cursors import positions
-from scorewire.workspace.database import Database
-from scorewire.workspace.events import read_event
-from scorewire.workspace.log import LogReader
+from scorewire.workspace.books import Action, Books, Cursor, Entry, positions, require_cursor
+from scorewire.workspace.events import Stubs
+from scorewire.workspace.history import History
+from scorewire.workspace.log import Log, time_of_first_after
+from scorewire.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -25,12 +23,6 @@ class SetAside:
     action: Action
 
 
-class Stuck(NamedTuple):
-    entry: Entry
-    score: Score | None
-    """None if its event cannot be read."""
-
-
 @dataclass(frozen=True)
 class CursorStatus:
     name: str
@@ -40,57 +32,90 @@ class CursorStatus:
     pending: int
     set_aside: int
     last_error: str | None
+    age_seconds: float
+    """Of the oldest unsent or pending work, or 0. A delete that waits out its delay is not late."""
 
 
-def read_status(database: Database) -> tuple[int, list[CursorStatus]]:
-    """The head, and every cursor."""
-    with database.transaction() as transaction:
-        head = transaction.head()
-        return head, [
-            _cursor_status(transaction, name, position, head)
-            for name, position in positions(transaction).items()
-        ]
+class Overview(NamedTuple):
+    head: int
+    cursors: list[CursorStatus]
+    age_seconds: float
+    """Of the oldest event."""
+    pruned: int
 
 
-def read_set_aside(ledger: Ledger) -> list[SetAside]:
-    with ledger.reading() as books:
-        entries = _set_aside_entries(books)
-    return [SetAside(e.seq, e.score_id, e.reason, e.attempts, e.action) for e in entries]
+class Stuck(NamedTuple):
+    entry: Entry
+    score: Score | None
+    """Only its stub, or None if its event cannot be read."""
 
 
-def read_stuck(
-    database: Database, cursor: str, most_pending: int
-) -> tuple[list[Stuck], list[Stuck]]:
-    """All that is set aside, and the first of what is pending."""
-    with Ledger(database, cursor).reading() as books:
-        set_aside = _set_aside_entries(books)
-        pending = books.earliest("send", most_pending) + books.earliest("delete", most_pending)
-    log = LogReader(database)
-    return _with_scores(log, set_aside), _with_scores(log, sorted(pending[:most_pending]))
+class Deletes(NamedTuple):
+    cursor: str
+    to_go: int
+    sink: str | None
+    """The class of the sink that last ran, if this release has run one."""
+    can_delete: bool
 
 
-def _set_aside_entries(books: Books) -> list[Entry]:
-    return sorted(entry for page in books.pages("set_aside") for entry in page)
+def read_status(workspace: Workspace, only: str | None = None) -> Overview:
+    with workspace.database.transaction() as log:
+        if only is not None:
+            require_cursor(log, only)
+        names = positions(log) if only is None else [only]
+        cursors = [cursor_status(Books(log, name), log) for name in names]
+        return Overview(log.head(), cursors, _age_after(log, 0) or 0, History.read(log).pruned)
 
 
-def _with_scores(log: LogReader, entries: list[Entry]) -> list[Stuck]:
-    scores = {job.entry: job.score for job in log.jobs_for(entries)[0]}
-    return [Stuck(entry, scores.get(entry)) for entry in entries]
-
-
-def _cursor_status(transaction: Transaction, name: str, position: int, head: int) -> CursorStatus:
-    books = Books(transaction, name)
-    reached = books.resume_after()  # behind the position during a replay
-    age = None
-    if reached < head:
-        with suppress(StorageError):  # the mirror will set an unreadable event aside
-            age = max(0.0, books.now - read_event(transaction, reached + 1).ts.timestamp())
+def cursor_status(books: Books, log: Transaction) -> CursorStatus:
+    unsent = _age_after(log, books.resume_after)  # which is behind the position during a replay
+    waiting = (e.waiting_since or e.due or books.now for e in books.entries("send", "delete"))
     return CursorStatus(
-        name=name,
-        position=position,
-        lag=max(0, head - reached),
-        oldest_unsent_seconds=age,
+        name=books.cursor,
+        position=books.position,
+        lag=max(0, log.head() - books.resume_after),
+        oldest_unsent_seconds=unsent,
         pending=books.count("send") + books.count("delete"),
         set_aside=books.count("set_aside"),
         last_error=books.state.send_error or books.state.delete_error,
+        age_seconds=max(0, unsent or 0, books.now - min(waiting, default=books.now)),
     )
+
+
+def read_set_aside(cursor: Cursor) -> list[SetAside]:
+    with cursor.reading() as books:
+        entries = sorted(books.entries("set_aside"))
+    return [SetAside(e.seq, e.score_id, e.reason, e.attempts, e.action) for e in entries]
+
+
+def read_stuck(workspace: Workspace, name: str, most: int) -> tuple[list[Stuck], list[Stuck]]:
+    """All that is set aside, and the first `most` of what is pending."""
+    log = Log(workspace.database)
+    with Cursor(workspace.database, name).reading() as books:
+
+        def with_stubs(entries: list[Entry]) -> list[Stuck]:
+            found = log.scores_for(books.transaction, entries)
+            stuck = [Stuck(entry, s and Stubs.of(s).scores()[0]) for entry, s, _ in found]
+            return sorted(stuck, key=lambda each: each.entry[:2])
+
+        pending = books.earliest("send", most) + books.earliest("delete", most)
+        return with_stubs(list(books.entries("set_aside"))), with_stubs(pending[:most])
+
+
+def read_deletes(workspace: Workspace) -> list[Deletes]:
+    """What each cursor has yet to delete: on its lists, and in the log beyond its position."""
+    log, found = Log(workspace.database), []
+    with workspace.database.transaction() as transaction:
+        head, names = transaction.head(), list(positions(transaction))
+    for name in names:
+        with Cursor(workspace.database, name).reading() as books:
+            refused = sum(entry.action == "delete" for entry in books.entries("set_aside"))
+            listed, after = books.count("delete") + refused, books.resume_after
+        to_go = listed + log.count_removals(after, head)
+        found.append(Deletes(name, to_go, books.progress.sink, books.progress.can_delete))
+    return found
+
+
+def _age_after(log: Transaction, seq: int) -> float | None:
+    written = time_of_first_after(log, seq)
+    return None if written is None else max(0.0, log.now() - written)

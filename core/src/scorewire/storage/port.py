@@ -101,9 +101,10 @@ class ErasingTransaction(Transaction, Protocol):
 class ErasingStorage(Storage, Protocol):
     """A storage whose transactions are `ErasingTransaction`s. `erase` and `prune` need one."""
 
-    def scrub(self) -> None:
+    def scrub(self, *, rewrite: bool = False) -> None:
         """Clear what was replaced or removed out of the files, as far as the database allows.
 
+        `rewrite` says that rows held private text too, not only events, and is worth a wait.
         Raises `StorageError` if that is held up, so that it must be called again.
         """
 

@@ -11,7 +11,9 @@ from pydantic_core import to_json
 
 from scorewire.mapping.score import Score
 
-CSV_HEADER = "id,name,value,data_type,trace_id,span_id,session_id,timestamp,metadata\r\n"
+CSV_HEADER = (
+    "id,name,value,data_type,trace_id,span_id,session_id,timestamp,metadata,explanation,subject\r\n"
+)
 _FORMULA = re.compile("[\t\r\n]|[\\s\0]*[=+\\-@\uff1d\uff0b\uff0d\uff20]")
 
 
@@ -36,6 +38,8 @@ def _fields(score: Score) -> dict[str, Any]:
         "session_id": score.session_id,
         "timestamp": score.timestamp and score.timestamp.astimezone(UTC).isoformat(),
         "metadata": score.metadata,
+        "explanation": score.explanation,
+        "subject": score.subject,
     }
 
 

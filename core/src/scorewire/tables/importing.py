@@ -9,9 +9,9 @@ from scorewire.tables.columns import Columns
 from scorewire.tables.records import read_table
 from scorewire.tables.rows import GoodRow, ImportOptions, Problem, RowReader
 from scorewire.tables.spool import Spool
-from scorewire.workspace.database import LOG_LOCK, Database
-from scorewire.workspace.giving import Effect, FeedbackWriter, Given
+from scorewire.workspace.giving import Effect, Given, import_drafts
 from scorewire.workspace.pieces import Draft
+from scorewire.workspace.workspace import Workspace
 
 _ROWS_PER_REPORT = 1000
 
@@ -83,14 +83,13 @@ def check_file(
     return Checked(rows, invalid, superseded, spool.first_superseded(), list(reader.unused))
 
 
-def store(spool: Spool, database: Database, on_progress: Callable[[int], None]) -> Stored:
+def store(spool: Spool, workspace: Workspace, on_progress: Callable[[int], None]) -> Stored:
     """One transaction per batch, so that the application's own writes get their turn."""
     stored = Stored()
     for drafts in spool.standing():
-        with database.transaction(LOG_LOCK) as transaction:
-            writer = FeedbackWriter(transaction, [draft.piece for draft in drafts])
-            for draft in drafts:
-                stored.add(draft, writer.give(draft, revive=False))
-            writer.write()
+        for draft, given in zip(drafts, import_drafts(workspace.database, drafts), strict=True):
+            if isinstance(given, Exception):
+                raise given
+            stored.add(draft, given)
         on_progress(stored.effects.total())
     return stored

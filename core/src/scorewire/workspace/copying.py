@@ -1,11 +1,14 @@
 """Moving a workspace to another database, whole."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from scorewire.errors import StorageError
-from scorewire.workspace.cursors import positions
-from scorewire.workspace.database import LOG_LOCK, Database, pages_of_events, pages_of_rows
+from scorewire.storage.port import ErasingTransaction
+from scorewire.workspace.books import positions
+from scorewire.workspace.database import LOG_LOCK, pages_of_events, pages_of_rows
+from scorewire.workspace.history import History
+from scorewire.workspace.workspace import Workspace
 
 
 class Copied(NamedTuple):
@@ -14,9 +17,10 @@ class Copied(NamedTuple):
 
 
 def copy_workspace(
-    source: Database, target: Database, on_progress: Callable[[int, int], None]
+    original: Workspace, copy: Workspace, on_progress: Callable[[int, int], None]
 ) -> Copied:
     """Copy one snapshot in one transaction, so a failure leaves the target empty."""
+    source, target = original.database, copy.database
     with target.transaction(LOG_LOCK) as writing:
         if writing.head() or writing.collections():
             raise StorageError(
@@ -24,7 +28,11 @@ def copy_workspace(
                 "copy into a database that does not have it yet"
             )
         with source.transaction() as reading:
-            copied = Copied(reading.head(), list(positions(reading)))
+            head, history = reading.head(), History.read(reading)
+            if history.erasures or history.pruned:
+                target.erasing_storage("hold a log that was erased from or pruned")
+                cast(ErasingTransaction, writing).drop_events([0])  # for the stamp alone
+            copied = Copied(head - history.pruned, list(positions(reading)))
             collections = reading.collections()
             done, total = 0, copied.events + sum(map(reading.count, collections))
             for events in pages_of_events(reading):
@@ -35,9 +43,9 @@ def copy_workspace(
                     writing.put(collection, rows)
                     on_progress(done := done + len(rows), total)
         with source.transaction() as reading:
-            if reading.head() != copied.events:
+            if (reading.head(), History.read(reading)) != (head, history):
                 raise StorageError(
-                    "the source got new events during the copy, so nothing was copied; "
+                    "the source changed during the copy, so nothing was copied; "
                     "stop its writers and copy again"
                 )
     return copied

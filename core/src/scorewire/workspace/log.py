@@ -1,17 +1,38 @@
-"""Turning the log's events, and the entries that point into it, into work for a sink."""
+"""The log as a mirror reads it: scores to send, and scores to delete."""
 
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scorewire.errors import StorageError
 from scorewire.mapping.score import Score
+from scorewire.storage.port import Transaction
+from scorewire.workspace import index
 from scorewire.workspace.books import WHOLE_EVENT, Entry
-from scorewire.workspace.database import PAGE_LENGTH, PAGE_SIZE, Database
-from scorewire.workspace.events import decode, scores_of
-from scorewire.workspace.outdated import last_version, read_outdated
+from scorewire.workspace.database import (
+    LOG_LOCK,
+    PAGE_SIZE,
+    Database,
+    StoredEvent,
+    events_at,
+    events_between,
+)
+from scorewire.workspace.events import (
+    Appender,
+    Envelope,
+    Stubs,
+    decode,
+    removals_of,
+    scores_of,
+    stubs_of,
+)
+from scorewire.workspace.history import History
+from scorewire.workspace.outdated import last_versions, read_outdated
+from scorewire.workspace.states import recorded_states
+
+_MOST_BYTES = 4 * PAGE_SIZE
 
 
 class Job(NamedTuple):
@@ -19,76 +40,88 @@ class Job(NamedTuple):
 
     seq: int
     score: Score
+    place: int = 0
+    """Among its event's scores."""
     entry: Entry | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Page:
     """The work in the events after `after`, up to and including `last`."""
 
     after: int
     last: int
+    history: History
+    size: int = 0
     jobs: list[Job] = field(default_factory=list)
     removals: list[tuple[int, Entry]] = field(default_factory=list)
     """The deletes, each with the seq of the event that asks for it."""
     unreadable: list[Entry] = field(default_factory=list)
 
-    def split(self, unsent: list[Job]) -> tuple["Page", "Page"]:
-        """The part that a cursor may pass while these jobs are unsent, and the rest."""
-        reached = unsent[0].seq - 1 if unsent else self.last
-        removals = bisect_right(self.removals, reached, key=lambda removal: removal[0])
-        unreadable = bisect_right(self.unreadable, reached, key=lambda entry: entry.seq)
-        return (
-            Page(self.after, reached, [], self.removals[:removals], self.unreadable[:unreadable]),
-            Page(
-                reached, self.last, unsent, self.removals[removals:], self.unreadable[unreadable:]
-            ),
-        )
 
+class Log(NamedTuple):
+    database: Database
+    cursor: str | None = None
+    """What was pulled from this cursor's backend is not sent back."""
+    uncut: bool = False
 
-class LogReader:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def page(self, after: int, until: int, scores: int = 1) -> Page:
+        """Some events. It reads on until it has that many scores, unless they are sparse."""
+        page = None
+        while True:
+            with self.database.transaction() as transaction:
+                history = History.read(transaction)
+                page = page or Page(after, after, history)
+                events = events_between(transaction, page.last, until)
+            if history != page.history:
+                return page
+            had = len(page.jobs)
+            self._add(page, events)
+            page.last = events[-1][0] if events else until
+            if not had < len(page.jobs) < scores or page.last == until or page.size > _MOST_BYTES:
+                return page
 
-    def head(self) -> int:
-        return self._database.head()
+    def jobs_for(
+        self, transaction: Transaction, entries: Sequence[Entry]
+    ) -> tuple[list[Job], list[Entry], list[Entry]]:
+        """Jobs for as many entries as memory allows; the unreadable ones; and the pruned ones."""
+        jobs, unreadable, pruned = [], [], []
+        size = 0
+        for entry, score, reason in self.scores_for(transaction, entries):
+            if score is not None:
+                jobs.append(Job(entry.seq, score, 0, entry))
+                texts = (score.value, score.explanation, *score.source.values())
+                if (size := size + sum(len(t) for t in texts if isinstance(t, str))) > _MOST_BYTES:
+                    break
+            elif reason:
+                unreadable.append(entry._replace(reason=reason))
+            else:
+                pruned.append(entry)
+        return jobs, unreadable, pruned
 
-    def page(self, after: int, until: int) -> Page:
-        with self._database.transaction() as transaction:
-            events = transaction.events(after, min(PAGE_LENGTH, until - after), PAGE_SIZE)
-        page = Page(after, events[-1][0])
-        for seq, text in events:
-            try:
-                envelope = decode(seq, text)
-            except StorageError as error:
-                page.unreadable.append(Entry(seq, WHOLE_EVENT, "send", 1, str(error)))
-                continue
-            page.jobs.extend(
-                [Job(seq, s) for s in scores_of(envelope, self._database.workspace_id)]
-            )
-            event = envelope.event
-            if event.type in ("feedback_given", "feedback_withdrawn") and event.replaces:
-                page.removals.extend(
-                    (seq, Entry(event.replaces, score_id, "delete")) for score_id in event.removed
-                )
-        return page
-
-    def jobs_for(self, entries: Sequence[Entry]) -> tuple[list[Job], list[Entry]]:
-        """The entries' jobs, and the entries whose scores cannot be read, with the reason."""
+    def scores_for(
+        self, transaction: Transaction, entries: Sequence[Entry]
+    ) -> Iterator[tuple[Entry, Score | None, str | None]]:
+        """Each entry's score or its stub; or else why not, unless its event was pruned."""
         by_event = defaultdict(list)
         for entry in entries:
             by_event[entry.seq].append(entry)
-        jobs, unreadable = [], []
-        for seq, wanted in sorted(by_event.items()):
-            page = self.page(seq - 1, seq)
-            scores = {job.score.id: job.score for job in page.jobs}
-            reason = page.unreadable[0].reason if page.unreadable else f"event {seq} lacks it"
-            for entry in wanted:
-                if entry.score_id in scores:
-                    jobs.append(Job(seq, scores[entry.score_id], entry))
-                else:
-                    unreadable.append(entry._replace(reason=reason))
-        return jobs, unreadable
+        for seq, text in events_at(transaction, list(by_event)):
+            scores, reason = {}, f"event {seq} lacks it"
+            try:
+                envelope = decode(seq, text)
+                scores = {s.id: s for s in (*stubs_of(envelope), *self.scores(envelope))}
+            except StorageError as error:
+                reason = str(error)
+            for entry in by_event.pop(seq):
+                yield entry, scores.get(entry.score_id), reason
+        was_pruned = by_event and History.read(transaction).pruned
+        for seq, lost in by_event.items():
+            missing = None if was_pruned else f"event {seq} is missing; restore it from a backup"
+            yield from ((entry, None, missing) for entry in lost)
+
+    def scores(self, envelope: Envelope) -> list[Score]:
+        return scores_of(envelope, self.database.workspace_id, uncut=self.uncut)
 
     def repaired(self, entry: Entry) -> list[Entry]:
         """The work of an event that could not be read; its own entry again if it still cannot."""
@@ -98,19 +131,81 @@ class LogReader:
         sends = [Entry(job.seq, job.score.id, "send") for job in page.jobs]
         return sends + [removal for _, removal in page.removals]
 
-    def standing(self, jobs: list[Job]) -> list[Job]:
-        """Those whose scores were not since edited or withdrawn."""
-        with self._database.transaction() as transaction:
-            outdated = read_outdated(transaction, [job.seq for job in jobs])
-        if not outdated:
-            return jobs
-        return [job for job in jobs if job.score.id not in outdated.get(job.seq, ())]
+    def removals(self, transaction: Transaction, ids: Sequence[str]) -> dict[str, int]:
+        """Of those ids that were removed here, even if since pruned, the seq that did it."""
+        seqs = index.indexed_ids(transaction, ids) | index.unindexed_ids(transaction, set(ids))
+        for score_id, state in recorded_states(transaction, ids).items():
+            seqs[score_id] = 0 if state.content_digest else state.seq
+        return {score_id: seq for score_id, seq in seqs.items() if seq}
 
-    def current_state(self, jobs: Sequence[Job]) -> list[Entry]:
-        """What a backend needs now for each of these scores: its last value, or a delete."""
-        entries = []
-        with self._database.transaction() as transaction:
-            for job in jobs:
-                seq, removed = last_version(transaction, job.seq, job.score.id)
-                entries.append(Entry(seq, job.score.id, "delete" if removed else "send"))
-        return entries
+    def count_removals(self, after: int, until: int) -> int:
+        count = 0
+        while after < until:
+            with self.database.transaction() as transaction:
+                events = events_between(transaction, after, until)
+            for seq, text in events:
+                with suppress(StorageError):
+                    count += len(removals_of(decode(seq, text))) if '"removed":["' in text else 0
+            after = events[-1][0] if events else until
+        return count
+
+    def add_stubs(self, scores: Sequence[Score]) -> list[Entry]:
+        """Deletes for removed scores, whose own events may be gone. Other cursors ignore them."""
+        with self.database.transaction(LOG_LOCK) as transaction:
+            still_removed = self.removals(transaction, [score.id for score in scores])
+            scores = [score for score in scores if score.id in still_removed]
+            log = Appender(transaction)
+            nothing: dict[str, object] = {"type": "scores_removed", "replaces": None, "removed": []}
+            seq, _ = log.add(None, nothing | {"stubs": [Stubs.of(score) for score in scores]})
+            log.write()
+        return [Entry(seq, score.id, "delete") for score in scores]
+
+    def _add(self, page: Page, events: list[StoredEvent]) -> None:
+        for seq, text in events:
+            page.size += len(text)
+            try:
+                envelope = decode(seq, text)
+            except StorageError as error:
+                page.unreadable.append(Entry(seq, WHOLE_EVENT, "send", 1, str(error)))
+                continue
+            event = envelope.event
+            if event.type != "scores_recorded" or not event.origin or event.origin != self.cursor:
+                page.jobs += [Job(seq, s, place) for place, s in enumerate(self.scores(envelope))]
+            for holder, score_id in removals_of(envelope):
+                page.removals.append((seq, Entry(holder, score_id, "delete")))
+
+
+def outdated_among(transaction: Transaction, versions: Sequence[Job]) -> set[tuple[int, str]]:
+    """The seq and id of every score in these jobs' events that was since edited or removed."""
+    outdated = read_outdated(transaction, [job.seq for job in versions])
+    return {(seq, score_id) for seq, scores in outdated.items() for score_id in scores}
+
+
+def still_to_delete(transaction: Transaction, entries: Sequence[Entry]) -> list[Entry]:
+    """Without the deletes of ids that have since been given a new value."""
+    last = last_versions(transaction, [(entry.seq, entry.score_id) for entry in entries])
+    return [e for e, (seq, removed) in zip(entries, last, strict=True) if removed or seq == e.seq]
+
+
+def current_state(transaction: Transaction, jobs: Sequence[Job]) -> list[Entry]:
+    """What a backend needs now for each of these scores: its last value, or a delete."""
+    last = last_versions(transaction, [(job.seq, job.score.id) for job in jobs])
+    return [
+        Entry(seq, job.score.id, "delete" if removed or _is_delete(job, seq) else "send")
+        for job, (seq, removed) in zip(jobs, last, strict=True)
+    ]
+
+
+def time_of_first_after(transaction: Transaction, after: int) -> float | None:
+    """When the next event was written, unless it cannot be read or there is none."""
+    for event in transaction.events(after, 2, 0):
+        try:
+            envelope = decode(*event)
+        except StorageError:  # the mirror will set it aside
+            return None
+        return None if envelope.event.type == "pruned" else envelope.ts.timestamp()
+    return None
+
+
+def _is_delete(job: Job, last_seq: int) -> bool:
+    return job.entry is not None and job.entry.action == "delete" and last_seq == job.seq

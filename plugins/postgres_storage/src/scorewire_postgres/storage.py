@@ -52,7 +52,7 @@ class PostgresStorage:
             [result] = session.commit(sql.heads(workspace_ids))
         return [head for (head,) in rows_of(result)]
 
-    def scrub(self) -> None:
+    def scrub(self, *, rewrite: bool = False) -> None:
         """Old versions of rows are left to autovacuum.
 
         Even VACUUM only marks their space as free. VACUUM FULL rewrites the files, but stops

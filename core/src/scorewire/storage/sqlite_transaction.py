@@ -1,0 +1,126 @@
+"""The storage port's transaction, in SQLite's SQL."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from scorewire.storage.port import ERASED_FORMAT_VERSION, Row
+
+HEAD = "SELECT ifnull(max(seq), 0) FROM events WHERE workspace = ?"
+_EVENTS = "SELECT seq, text FROM events WHERE workspace = ? AND"
+_KEYS_PER_QUERY = 500
+_PAGE_BYTES = 4096
+_LEAST_BYTES_ON_ITS_PAGE = 480
+
+
+class SQLiteTransaction:
+    def __init__(self, connection: sqlite3.Connection, workspace: str) -> None:
+        self._connection = connection
+        self._workspace = workspace
+
+    def now(self) -> float:
+        return time.time()
+
+    def head(self) -> int:
+        return int(self._run(HEAD).fetchall()[0][0])
+
+    def append(self, events: Sequence[tuple[int, str]]) -> None:
+        self._connection.executemany(
+            "INSERT INTO events VALUES (?, ?, ?)", [(self._workspace, *event) for event in events]
+        )
+
+    def events(self, after: int, limit: int, max_size: int) -> list[tuple[int, str]]:
+        return _up_to(max_size, self._run(f"{_EVENTS} seq > ? ORDER BY seq LIMIT ?", after, limit))
+
+    def events_at(self, seqs: Sequence[int], max_size: int) -> list[tuple[int, str]]:
+        found = (self._run(f"{_EVENTS} seq = ?", seq).fetchall() for seq in sorted(set(seqs)))
+        return _up_to(max_size, chain.from_iterable(found))
+
+    def replace_events(self, events: Sequence[tuple[int, str]]) -> None:
+        # At the same length SQLite overwrites a row where it is, and leaves no copy.
+        self._connection.executemany(
+            "UPDATE events SET text = ?1 || printf('%*s',"
+            " max(0, length(CAST(text AS BLOB)) - length(CAST(?1 AS BLOB))), '')"
+            " WHERE workspace = ?2 AND seq = ?3",
+            [(text, self._workspace, seq) for seq, text in events],
+        )
+        self._connection.execute(f"PRAGMA user_version = {ERASED_FORMAT_VERSION}")
+
+    def drop_events(self, seqs: Sequence[int]) -> None:
+        # Deleting moves the rows nearby and leaves copies, which a later erase could not reach.
+        # So those rows are blank while they move.
+        find = "SELECT rowid FROM events WHERE workspace = ? AND seq = ?"
+        doomed = {rowid for seq in seqs for (rowid,) in self._run(find, seq)}
+        nearby = [row for row in self._around(doomed).items() if row[0] not in doomed]
+        write = "UPDATE events SET text = ?2 WHERE rowid = ?1"
+        self._connection.executemany(write, [(r, " " * len(t.encode())) for r, t in nearby])
+        self._connection.executemany("DELETE FROM events WHERE rowid = ?", zip(doomed))
+        self._connection.executemany(write, nearby)
+        self._connection.execute(f"PRAGMA user_version = {ERASED_FORMAT_VERSION}")
+
+    def get(self, collection: str, keys: Sequence[str]) -> dict[str, Row]:
+        rows = []
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
+            some = keys[start : start + _KEYS_PER_QUERY]
+            rows += self._rows(collection, f"key IN ({','.join('?' * len(some))})", *some)
+        return {row.key: row for row in rows}
+
+    def put(self, collection: str, rows: Sequence[Row]) -> None:
+        self._connection.executemany(
+            "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)",
+            [(self._workspace, collection, *row) for row in rows],
+        )
+
+    def remove(self, collection: str, keys: Sequence[str]) -> None:
+        self._connection.executemany(
+            "DELETE FROM records WHERE workspace = ? AND collection = ? AND key = ?",
+            [(self._workspace, collection, key) for key in keys],
+        )
+
+    def scan(self, collection: str, after: str, limit: int) -> list[Row]:
+        return self._rows(collection, "key > ? ORDER BY key LIMIT ?", after, limit)
+
+    def earliest(self, collection: str, limit: int) -> list[Row]:
+        return self._rows(collection, "due IS NOT NULL ORDER BY due LIMIT ?", limit)
+
+    def count(self, collection: str) -> int:
+        query = "SELECT count(*) FROM records WHERE workspace = ? AND collection = ?"
+        return int(self._run(query, collection).fetchone()[0])
+
+    def collections(self) -> list[str]:
+        query = "SELECT DISTINCT collection FROM records WHERE workspace = ?"
+        return [name for (name,) in self._run(query)]
+
+    def _around(self, rowids: set[int]) -> dict[int, str]:
+        """The texts of the other events, of any workspace, within three pages of these."""
+        nearby = {}
+        for rowid in rowids:
+            for step, beyond in ((-1, "< ? ORDER BY rowid DESC"), (1, "> ? ORDER BY rowid")):
+                if rowid + step in rowids:
+                    continue
+                room = 3 * _PAGE_BYTES
+                query = f"SELECT rowid, text FROM events WHERE rowid {beyond}"
+                for other, text in self._connection.execute(query, [rowid]):
+                    if room < 0 or other in rowids:
+                        break
+                    nearby[other] = text
+                    room -= min(len(text), _LEAST_BYTES_ON_ITS_PAGE)
+        return nearby
+
+    def _rows(self, collection: str, condition: str, *values: object) -> list[Row]:
+        query = "SELECT key, text, due FROM records WHERE workspace = ? AND collection = ? AND "
+        return [Row(*row) for row in self._run(query + condition, collection, *values)]
+
+    def _run(self, query: str, *values: object) -> sqlite3.Cursor:
+        return self._connection.execute(query, (self._workspace, *values))
+
+
+def _up_to(size: int, found: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
+    events = []
+    for event in found:
+        events.append(event)
+        size -= len(event[1])
+        if size < 0:
+            break
+    return events

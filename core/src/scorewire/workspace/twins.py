@@ -1,0 +1,34 @@
+"""Writing a method once, for callers with an event loop and for those without."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import wraps
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class Call(NamedTuple, Generic[Result]):
+    """Work whose arguments are checked, which may be awaited or else done in this thread."""
+
+    later: Callable[[], Awaitable[Result]]
+    now: Callable[[], Result]
+
+
+def twins(
+    method: Callable[Arguments, Call[Result]],
+) -> tuple[Callable[Arguments, Coroutine[Any, Any, Result]], Callable[Arguments, Result]]:
+    """`_name` as the async `name`, and as the blocking `name_sync`."""
+
+    @wraps(method)
+    async def awaited(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return await method(*args, **kwargs).later()
+
+    @wraps(method)
+    def blocking(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return method(*args, **kwargs).now()
+
+    public = method.__qualname__.replace("._", ".")
+    for function, name in ((awaited, public), (blocking, f"{public}_sync"), (method, public)):
+        function.__qualname__, function.__name__ = name, name.rpartition(".")[2]
+    return awaited, blocking

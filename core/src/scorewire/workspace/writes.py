@@ -1,0 +1,94 @@
+"""A workspace's queues of writes, and the background work that follows them."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from scorewire.errors import InvalidValue, StorageError
+from scorewire.mapping.score import Score
+from scorewire.toolkit.threads import Workers
+from scorewire.workspace import index
+from scorewire.workspace.database import Database, StoredEvent, events_at
+from scorewire.workspace.events import Envelope, decode
+from scorewire.workspace.giving import PieceWriter, writing
+from scorewire.workspace.pieces import Draft, Piece
+from scorewire.workspace.recording import record_scores
+from scorewire.workspace.turns import Turns
+from scorewire.workspace.twins import Call
+
+_MOST_IN_A_COMMIT = 256
+_WRITES_PER_INDEXING = 256
+_PAGES_PER_INDEXING = 2
+
+_Change = Draft | list[Piece]
+"""Something to give, or the names of one thing to withdraw."""
+
+_indexers = Workers(limit=2)
+
+
+class Writes:
+    """Recording has a queue of its own, since a large call must not hold up a `give`."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._pieces: Turns[_Change] = Turns(self._change, _MOST_IN_A_COMMIT)
+        self._scores: Turns[tuple[Iterable[Score]]] = Turns(self._record, 1)
+        self._indexed_at = self._recorded = 0
+
+    def change(self, change: _Change) -> Call[Any]:
+        return Call(partial(self._pieces.take, change), partial(self._pieces.take_sync, change))
+
+    def record(self, scores: Iterable[Score]) -> Call[None]:
+        return Call(
+            partial(self._scores.take, (scores,)), partial(self._scores.take_sync, (scores,))
+        )
+
+    def wait_for_earlier(self) -> None:
+        """Also for writes that were cancelled too late to stop them."""
+        self._pieces.take_sync(None)
+        self._scores.take_sync(None)
+
+    def _change(self, changes: list[_Change]) -> list[Envelope | Exception | None]:
+        drafts = [change for change in changes if isinstance(change, Draft)]
+        withdrawn = [piece for change in changes if isinstance(change, list) for piece in change]
+        with writing(self._database, drafts, withdrawn) as writer:
+            results = [_apply(writer, change) for change in changes]
+            texts = {}
+            if unchanged := [result for result in results if isinstance(result, int)]:
+                writer.write()  # one of them may stand since a moment ago
+                texts = dict(events_at(writer.transaction, unchanged))
+        if writer.log.head // _WRITES_PER_INDEXING != self._indexed_at:
+            self._indexed_at = writer.log.head // _WRITES_PER_INDEXING
+            self._index_soon(_PAGES_PER_INDEXING)
+        return [_envelope((r, texts.get(r, "")) if isinstance(r, int) else r) for r in results]
+
+    def _record(self, calls: list[tuple[Iterable[Score]]]) -> list[None]:
+        [(scores,)] = calls
+        self._recorded += record_scores(self._database, scores)
+        if self._recorded >= _WRITES_PER_INDEXING:
+            self._index_soon(_PAGES_PER_INDEXING + self._recorded // 1000)
+            self._recorded = 0
+        return [None]
+
+    def _index_soon(self, most_pages: int) -> None:
+        try:
+            _indexers.start(partial(index.try_to_catch_up, self._database, most_pages))
+        except RuntimeError:  # no thread can be started, and the write has succeeded regardless
+            return
+
+
+def _apply(writer: PieceWriter, change: _Change) -> StoredEvent | int | InvalidValue | None:
+    """The new event, or the seq of the one that stands unchanged."""
+    if isinstance(change, list):
+        return next(filter(None, map(writer.withdraw, change)), None)
+    given = writer.give(change)
+    if isinstance(given, InvalidValue):
+        return given
+    return given.seq if given.text is None else (given.seq, given.text)
+
+
+def _envelope(result: StoredEvent | InvalidValue | None) -> Envelope | Exception | None:
+    try:
+        return decode(*result) if isinstance(result, tuple) else result
+    except StorageError as error:  # it fails this caller alone
+        return error
