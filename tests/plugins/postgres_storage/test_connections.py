@@ -81,6 +81,22 @@ def test_a_workspace_that_is_never_closed_does_not_hold_up_the_exit(database, pr
     assert process.wait(timeout=4) == 0
 
 
+def test_idle_connections_have_no_thread_for_the_exit_to_wait_for(database):
+    """From Python 3.13, joining one that late takes its whole timeout."""
+    program = """
+import sys, threading, time
+from scorewire_postgres import PostgresStorage
+
+(storage := PostgresStorage(sys.argv[1])).open(create=True)
+with storage.transaction("w", "log"):
+    pass
+for _ in range(100):
+    time.sleep(0.1 * (threading.active_count() > 1))
+print(threading.active_count())
+"""
+    assert run_python(program, database) == "1"
+
+
 @pytest.mark.parametrize("ending", ["workspace.close()", "del workspace", "pass"])
 async def test_a_fork_without_hooks_leaves_its_parents_connections_alone(proxy, ending):
     program = f"""{PROLOGUE}

@@ -1,5 +1,6 @@
 """A silent server is given up on, and a slow one is not. Cases wait side by side, to save time."""
 
+import signal
 import socket
 import sys
 import threading
@@ -140,12 +141,25 @@ def test_silence_during_a_wait_for_a_lock_is_noticed(storage, proxy, distant):
             waiter.result()
 
 
-def test_a_busy_writer_keeps_its_lock_and_one_that_is_cut_off_loses_it(storage, database):
+def test_a_busy_writer_keeps_its_lock_and_a_frozen_or_cut_off_one_loses_it(
+    storage, database, processes
+):
     def busy():
         with storage.transaction("busy", "log") as t:
-            for seq in range(1, 7):
-                time.sleep(3)
-                t.append([(seq, "text")])
+            t.append([(1, "text")])
+            time.sleep(18)
+            t.append([(t.count("a") + 2, "text")])
+
+    def frozen():
+        program = (
+            "import sys, time, scorewire_postgres as p\n"
+            "with p.PostgresStorage(sys.argv[1]).transaction('frozen', 'log'):\n"
+            "    print(flush=True); time.sleep(60)"
+        )
+        holder = processes.start(sys.executable, "-c", program, database)
+        assert holder.stdout.readline() == "\n"
+        holder.send_signal(signal.SIGSTOP)
+        append(storage, "frozen")
 
     def cut_off():
         with Proxy(database) as proxy, closing(PostgresStorage(proxy.url)) as distant:
@@ -153,8 +167,8 @@ def test_a_busy_writer_keeps_its_lock_and_one_that_is_cut_off_loses_it(storage, 
                 append(distant, "cut off", before_commit=proxy.forget)
             append(storage, "cut off")
 
-    side_by_side(busy, cut_off)
-    assert storage.heads(["busy", "cut off"]) == [6, 1]
+    side_by_side(busy, frozen, cut_off)
+    assert storage.heads(["busy", "frozen", "cut off"]) == [2, 1, 1]
 
 
 def test_silent_hosts_share_the_time_and_a_silent_resolver_has_no_more(database, monkeypatch):

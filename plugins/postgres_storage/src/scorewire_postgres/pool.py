@@ -1,4 +1,4 @@
-"""The connections that one process has to one database. It runs no thread."""
+"""The connections that one process has to one database."""
 
 import os
 import threading
@@ -10,6 +10,7 @@ import psycopg
 
 from scorewire_postgres.address import Address, Location
 from scorewire_postgres.connection import Connection
+from scorewire_postgres.heartbeat import Heartbeat
 from scorewire_postgres.sql import TIMEOUT_SECONDS
 from scorewire_postgres.wire import Refusal, Silence
 
@@ -27,6 +28,7 @@ class Pool:
     def __init__(self, address: Address) -> None:
         self.address = address
         self.pid = os.getpid()
+        self.heartbeat = Heartbeat()
         self._lock = threading.Lock()
         self._users: WeakSet[object] = WeakSet()
         self._idle: list[Connection] = []  # the last was used last

@@ -1,6 +1,10 @@
 """One transaction's hold on a connection, in as few round trips as may be."""
 
 import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
 import psycopg
@@ -10,6 +14,11 @@ from scorewire import StorageError
 from scorewire_postgres.connection import Connection
 from scorewire_postgres.pool import Pool
 
+# The server takes a lock from a client that is quiet for 15 s, since it may be frozen or gone.
+# One that is only busy speaks up, but not for ever, in case it is stuck.
+_QUIET_SECONDS = 3
+_STUCK_SECONDS = 120
+
 
 class Session:
     """Sends `begin` with the first request. What `commit` has not confirmed is rolled back."""
@@ -18,6 +27,8 @@ class Session:
         self._pool = pool
         self._begin = begin
         self._connection: Connection | None = None
+        self._speaking = threading.Lock()  # the heartbeat uses the connection too
+        self._answered_at = 0.0
         self._is_over = False
 
     def __enter__(self) -> Self:
@@ -25,40 +36,60 @@ class Session:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         """Ends a transaction that has nothing to keep, so nobody waits to hear how it went."""
-        self._is_over = True
-        if self._connection is None or self._pool.pid != os.getpid():
+        if self._pool.pid != os.getpid():
             return
-        try:
-            # Monitoring takes a rollback for an error, so a plain read commits.
-            self._connection.tell("ROLLBACK" if failure else "COMMIT")
-        except BaseException as error:
-            self._discard(error)
-            if not isinstance(error, psycopg.Error):
-                raise
-        else:
-            self._give_back()
+        self._pool.heartbeat.remove(self._beat)
+        with self._speaking, suppress(StorageError), self._ending_on_failure():
+            self._is_over = True
+            if self._connection:
+                # Monitoring takes a rollback for an error, so a plain read commits.
+                self._connection.tell("ROLLBACK" if failure else "COMMIT")
+                self._give_back()
+
+    def keep_alive(self) -> None:
+        self._pool.heartbeat.add(self._beat)
 
     def ask(self, *statements: str) -> list[PGresult]:
         """One round trip. Returns a result for each statement."""
-        if self._is_over or self._pool.pid != os.getpid():
-            raise StorageError("this transaction has failed or ended; begin another")
+        if self._pool.pid != os.getpid():
+            raise StorageError("this transaction belongs to the process that began it")
         request = ";".join(statements)
-        try:
+        with self._speaking, self._ending_on_failure():
+            if self._is_over:
+                raise StorageError("this transaction has failed or ended; try again")
             results = self._connection.ask(request) if self._connection else self._start(request)
+            self._answered_at = time.monotonic()
+        return results[-len(statements) :]
+
+    def commit(self, *statements: str) -> list[PGresult]:
+        """`ask`, and commit in the same round trip. Returns once the server has confirmed it."""
+        results = self.ask(*statements, "COMMIT")
+        with self._speaking:
+            self._is_over = True
+            self._give_back()
+        return results[:-1]
+
+    def _beat(self) -> None:
+        if not self._speaking.acquire(blocking=False):
+            return
+        try:
+            is_due = _QUIET_SECONDS < time.monotonic() - self._answered_at < _STUCK_SECONDS
+            if is_due and self._connection and self._connection.is_free():
+                with suppress(StorageError), self._ending_on_failure():
+                    self._connection.tell("SELECT")
+        finally:
+            self._speaking.release()
+
+    @contextmanager
+    def _ending_on_failure(self) -> Iterator[None]:
+        try:
+            yield
         except BaseException as error:
             self._is_over = True
             self._discard(error)
             if not isinstance(error, psycopg.Error):
                 raise
             raise self._pool.address.explain(error) from None
-        return results[-len(statements) :]
-
-    def commit(self, *statements: str) -> list[PGresult]:
-        """`ask`, and commit in the same round trip. Returns once the server has confirmed it."""
-        results = self.ask(*statements, "COMMIT")
-        self._is_over = True
-        self._give_back()
-        return results[:-1]
 
     def _start(self, request: str) -> list[PGresult]:
         """After a restart, a pooled connection fails once. No first request writes, so retry."""

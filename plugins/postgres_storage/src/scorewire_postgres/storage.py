@@ -42,6 +42,7 @@ class PostgresStorage:
         with Session(self._pool(), begin) as session:
             transaction = PostgresTransaction(session, workspace_id, is_locked=True)
             transaction.begin(keys)
+            session.keep_alive()
             yield transaction
             transaction.commit()
 

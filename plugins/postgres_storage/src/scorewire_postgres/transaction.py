@@ -1,6 +1,5 @@
 """The storage port's transaction. Reads come early and writes go late, to save round trips."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -12,8 +11,6 @@ from scorewire_postgres.wire import rows_of
 from scorewire_postgres.writes import Writes
 
 _MAX_KEYS = 5000  # of one collection in one statement
-# The server takes a lock away from a client that is quiet for long, so a busy one speaks up.
-_MAX_QUIET_SECONDS = 1
 
 
 class PostgresTransaction:
@@ -23,7 +20,6 @@ class PostgresTransaction:
         self._is_locked = is_locked
         self._writes = Writes()
         self._has_written = False
-        self._spoke_at = time.monotonic()
         self._began: float | None = None
         self._head: int | None = None
         self._prefetched: dict[str, dict[str, Row | None]] = {}  # None if it does not exist
@@ -49,7 +45,6 @@ class PostgresTransaction:
         return self._began
 
     def head(self) -> int:
-        self._keep_lock()
         while self._head is None:
             self._read()
         return self._head
@@ -77,7 +72,6 @@ class PostgresTransaction:
         self._head = None
 
     def get(self, collection: str, keys: Sequence[str]) -> dict[str, Row]:
-        self._keep_lock()
         known = self._prefetched.get(collection, {})
         found = {key: row for key in keys if (row := known.get(key))}
         unknown = [key for key in keys if key not in known]
@@ -118,7 +112,6 @@ class PostgresTransaction:
             return rows_of(*self._session.ask(query))
         statements = self._writes.take() + ([query] if query else [])
         *results, state = self._session.ask(*statements, self._sql.clock_and_head())
-        self._spoke_at = time.monotonic()
         [(clock, self._head)] = rows_of(state)
         if self._began is None:
             self._began = clock
@@ -135,8 +128,3 @@ class PostgresTransaction:
             self._writes.fill(statement, collection, chain([first], values))
             if self._writes.is_full:
                 self._read()
-        self._keep_lock()
-
-    def _keep_lock(self) -> None:
-        if self._is_locked and time.monotonic() - self._spoke_at > _MAX_QUIET_SECONDS:
-            self._read()
