@@ -453,7 +453,11 @@ async def test_busy_threads_are_not_taken_for_a_blocked_loop():
     class Busy(Right):
         async def record(self, scores):
             if len(scores) > 1000:
-                await asyncio.gather(*(run_blocking(compute, 0.1) for _ in range(4)))
+                workers = [asyncio.create_task(run_blocking(compute, 0.2)) for _ in range(4)]
+                await asyncio.sleep(0)
+                for _ in range(40):
+                    time.sleep(0)  # hands the GIL over, as any system call does
+                await asyncio.gather(*workers)
             await super().record(scores)
 
     sink = Busy()

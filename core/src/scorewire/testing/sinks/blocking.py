@@ -42,7 +42,6 @@ class _LoopWatch:
         self._computed_before = time.thread_time()
         self._stopped = threading.Event()
         threading.Thread(target=self._sample, args=[threading.get_ident()], daemon=True).start()
-        self._waited_before = self._waited
         self._turn()
         return self
 
@@ -64,10 +63,11 @@ class _LoopWatch:
         self._computed_before, self._waited_before = computed, waited
 
     def _sample(self, thread_id: int) -> None:
-        last_place, last_time = None, time.monotonic()
+        last_place, last_time, last_cpu = None, time.monotonic(), time.process_time()
         while not self._stopped.wait(_TICK):
             frame = sys._current_frames()[thread_id]
-            place, now = (frame.f_code, frame.f_lasti), time.monotonic()
-            if place == last_place:
+            place, now, cpu = (frame.f_code, frame.f_lasti), time.monotonic(), time.process_time()
+            # While other threads compute, it may only be waiting for the GIL.
+            if place == last_place and cpu - last_cpu < _TICK / 4:
                 self._waited += min(now - last_time, 3 * _TICK)
-            last_place, last_time = place, now
+            last_place, last_time, last_cpu = place, now, cpu
