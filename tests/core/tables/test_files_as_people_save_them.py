@@ -58,6 +58,7 @@ VARIANTS = {
     "cp1252": [CLEAN.encode("cp1252"), "--encoding", "cp1252"],
     "UTF-16": [CLEAN.encode("utf-16"), "--encoding", "utf-16"],
     "JSON Lines": ["\ufeff" + "\r\n\r\n".join(map(json.dumps, AS_JSON))],
+    "a JSON array": [json.dumps(AS_JSON)],
 }
 
 
@@ -117,7 +118,7 @@ def test_a_cell_gives_its_value(import_file, file, options, value):
         (one_cell("share", "1,234"), "--decimal"),
         (one_cell("share", "1.234", ";"), "--decimal"),
         (one_cell("rating", "1,000", ";"), "--decimal"),
-        (one_cell("share", "NaN"), "is not a number"),
+        (one_cell("rating", "NaN"), "is not a number"),
         (one_cell("share", "1e999"), "is not a number"),
         (one_cell("share", "50%"), "is not a number"),
         (one_cell("share", "4 5"), "is not a number"),
@@ -150,7 +151,6 @@ def test_a_cell_gives_its_value(import_file, file, options, value):
         (CLEAN.replace("session_id", "chat"), "no column trace_id or session_id"),
         (BODY, "no header was found"),
         ("\n", "the file is empty"),
-        (json.dumps(AS_JSON), "JSON array"),
         ('{"actor": "a", "session_id": "s", "rating": true}', "is not a number"),
         ('{"actor": "a", "session_id": "s", "rating": 1, "rating": 2}', "a key is repeated"),
         ('{"actor": "a", "session_id": "s", "rating": 1}\n{"actor"', "line 2: it is not one JSON"),

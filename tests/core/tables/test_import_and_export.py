@@ -37,8 +37,8 @@ def test_a_second_import_counts_the_times_that_it_cannot_change(import_file):
 
 
 def test_a_person_may_be_called_as_a_missing_value_is(import_file):
-    imported = import_file(HEADER + "Nan,s1,4\nNA,s1,2\n")
-    assert [score["metadata"]["actor"] for score in imported.scores] == ["Nan", "NA"]
+    imported = import_file(HEADER + "Nan,s1,4\nNa,s1,2\n")
+    assert [score["metadata"]["actor"] for score in imported.scores] == ["Nan", "Na"]
 
 
 def test_an_import_never_revives_what_was_withdrawn(import_file):

@@ -4,21 +4,22 @@ import io
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
-from typing import BinaryIO, get_args
+from typing import Any, BinaryIO, get_args
 from zoneinfo import ZoneInfo
 
 import click
 
 from scorewire.cli.options import json_option, parse_pairs, types_option, workspace_options
 from scorewire.cli.output import Failure, counted, print_json, progress_bar, say, warn
-from scorewire.cli.types import find_type, load_types
+from scorewire.cli.types import load_type
 from scorewire.errors import InvalidValue
-from scorewire.mapping.fields import model_fields
+from scorewire.mapping.checks import checked_source
 from scorewire.plugins.selection import open_workspace
-from scorewire.tables.columns import Columns
-from scorewire.tables.importing import Checked, Stored, check_file, store
-from scorewire.tables.rows import ImportOptions, Problem
+from scorewire.tables.importing import Checked, Checker, Stored, store
+from scorewire.tables.options import ImportOptions
+from scorewire.tables.rows import Problem
 from scorewire.tables.spool import Spool, temporary_spool
+from scorewire.tables.times import UNIX_FORMATS
 from scorewire.workspace.giving import Effect
 
 _PROBLEMS_LISTED = 100
@@ -46,13 +47,43 @@ def _encoding(_: click.Context, __: click.Parameter, name: str) -> str:
 
 
 def _date_format(_: click.Context, __: click.Parameter, pattern: str | None) -> str | None:
-    if pattern is None:
-        return None
+    if pattern is None or pattern in UNIX_FORMATS:
+        return pattern
     with suppress(ValueError, re.error):
         sample = datetime(2001, 2, 3, tzinfo=UTC)
         if datetime.strptime(sample.strftime(pattern), pattern).date() == sample.date():  # noqa: DTZ007
             return pattern
-    raise click.BadParameter("write a strptime pattern with day, month and year, such as %d/%m/%Y")
+    raise click.BadParameter(
+        "write unix, unix-ms, or a strptime pattern with day, month and year, such as %d/%m/%Y"
+    )
+
+
+def _renamed(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, list[str]]:
+    renamed: dict[str, list[str]] = {}
+    for pair in pairs:
+        [(name, header)] = parse_pairs(context, option, (pair,)).items()
+        renamed.setdefault(name, []).append(header)
+    return renamed
+
+
+def _sources(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, str]:
+    try:
+        return dict(checked_source(parse_pairs(context, option, pairs)))
+    except InvalidValue as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _long(_: click.Context, option: click.Parameter, pair: str | None) -> tuple[str, str] | None:
+    if pair is None:
+        return None
+    fields, _equals, values = map(str.strip, pair.partition("="))
+    if not (fields and values) or fields == values:
+        raise click.BadParameter(f"write it as {option.metavar}")
+    return fields, values
 
 
 @click.command("import")
@@ -64,14 +95,37 @@ def _date_format(_: click.Context, __: click.Parameter, pattern: str | None) -> 
     "renamed",
     multiple=True,
     metavar="NAME=HEADER",
-    callback=parse_pairs,
-    help="Read the column NAME from the file's HEADER. Repeatable.",
+    callback=_renamed,
+    help="Read the column NAME from the file's HEADER. Repeatable; several for key are joined.",
+)
+@click.option(
+    "--source",
+    "sources",
+    multiple=True,
+    metavar="NAME=HEADER",
+    callback=_sources,
+    help="Keep the file's HEADER as NAME in the scores' source. Repeatable.",
 )
 @click.option("--actor", metavar="NAME", help="Stands in for a missing actor column.")
+@click.option(
+    "--long",
+    callback=_long,
+    metavar="FIELD_COLUMN=VALUE_COLUMN",
+    help="Each row holds one field: its name, and its value.",
+)
 @click.option("--skip-invalid", is_flag=True, help="Store the good rows even if some are bad.")
-@click.option("--date-format", callback=_date_format, metavar="PATTERN", help="Such as %d/%m/%Y.")
+@click.option("--na", multiple=True, metavar="TEXT", help="Stands for an empty cell. Repeatable.")
+@click.option(
+    "--date-format", callback=_date_format, metavar="PATTERN", help="%d/%m/%Y, unix, unix-ms, ..."
+)
 @click.option("--timezone", "zone", callback=_zone, metavar="ZONE", help="For times without one.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="Settles 1.234 and 1,234.")
+@click.option(
+    "--quoting",
+    type=click.Choice(["csv", "none"]),
+    help="Whether quotes enclose cells, or are only text.",
+)
+@click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.")
 @click.option(
     "--encoding", default="utf-8", callback=_encoding, metavar="NAME", help="If not UTF-8."
 )
@@ -81,36 +135,31 @@ def import_(
     file: BinaryIO,
     type_name: str,
     type_sources: tuple[str, ...],
-    renamed: dict[str, str],
-    actor: str | None,
     skip_invalid: bool,
-    date_format: str | None,
-    zone: tzinfo | None,
+    na: tuple[str, ...],
     decimal: str | None,
-    encoding: str,
     url: str,
     workspace_id: str,
     as_json: bool,
+    **settings: Any,
 ) -> None:
-    """Give each row of a CSV, TSV or JSON Lines file as feedback.
+    """Store the rows of a CSV, TSV, JSON, JSON Lines or .xlsx file as feedback.
 
     The columns are the type's fields and actor, trace_id, span_id, session_id, key and
     timestamp. The whole file is checked first. Importing it again adds nothing, and importing a
     corrected file edits.
     """
-    load_types(type_sources)
     options = ImportOptions(
-        find_type(type_name),
-        workspace_id,
-        renamed,
-        actor,
-        _DECIMAL_MARKS[decimal],
-        date_format,
-        zone,
+        feedback_type=load_type(type_name, type_sources, any_model=False),
+        workspace_id=workspace_id,
+        evaluator=None,
+        missing=frozenset(map(str.strip, na)),
+        decimal_mark=_DECIMAL_MARKS[decimal],
+        **settings,
     )
     stored = None
     with temporary_spool() as spool:
-        checked, problems = _check(file, encoding, options, spool, report_all=skip_invalid)
+        checked, problems = _check(file, options, spool, report_all=skip_invalid)
         if skip_invalid or not checked.invalid:
             with (
                 open_workspace(url, workspace_id=workspace_id) as workspace,
@@ -120,7 +169,7 @@ def import_(
     if as_json:
         print_json(_summary(checked, stored or Stored(), problems))
     elif stored:
-        _say_summary(checked, stored)
+        _say_summary(checked, stored, are_verdicts=False)
     if stored is None:
         raise Failure(
             f"nothing was stored, because {checked.invalid:,} of {counted(checked.rows, 'row')} "
@@ -131,37 +180,32 @@ def import_(
 
 
 def _check(
-    file: BinaryIO, encoding: str, options: ImportOptions, spool: Spool, *, report_all: bool
+    file: BinaryIO, options: ImportOptions, spool: Spool, *, report_all: bool
 ) -> tuple[Checked, list[Problem]]:
-    try:
-        columns = Columns(model_fields(options.feedback_type), options.renamed)
-    except InvalidValue as error:
-        raise click.BadParameter(str(error), param_hint="--column") from None
     problems: list[Problem] = []
 
-    def report(problem: Problem) -> None:
+    def report(problem: Problem, unit: str) -> None:
         is_listed = len(problems) < _PROBLEMS_LISTED
         if is_listed:
             problems.append(problem)
         if is_listed or report_all:
-            warn(str(problem))
+            column = f", column {problem.column}" if problem.column else ""
+            warn(f"{unit} {problem.line}{column}: {problem.cause}")
 
+    try:
+        checker = Checker(options, spool, report)
+    except InvalidValue as error:
+        raise click.BadParameter(str(error), param_hint="--column") from None
     size = None
     if file.seekable():
         size = file.seek(0, io.SEEK_END) / 1000
         file.seek(0)
     with progress_bar("Checking", "kB", size) as advance:
-        text = io.TextIOWrapper(file, encoding)
-        checked = check_file(
-            text,
-            columns,
-            options,
-            spool,
-            report,
-            lambda: advance(file.tell() / 1000 if size else 0),
-        )
+        checked = checker.check(file, lambda: advance(file.tell() / 1000 if size else 0))
     if checked.unused_columns:
         warn(f"Ignored columns: {', '.join(checked.unused_columns)}")
+    for note in checked.notes:
+        warn(note)
     return checked, problems
 
 
@@ -176,14 +220,16 @@ def _summary(checked: Checked, stored: Stored, problems: list[Problem]) -> dict[
         "superseded": checked.superseded,
         "invalid": checked.invalid,
         "ignored_columns": checked.unused_columns,
+        "notes": list(checked.notes),
         "problems": [problem._asdict() for problem in problems],
     }
 
 
-def _say_summary(checked: Checked, stored: Stored) -> None:
+def _say_summary(checked: Checked, stored: Stored, *, are_verdicts: bool) -> None:
     effects = stored.effects
+    pieces = f"{counted(stored.pieces, 'piece')} of feedback"
     say(
-        f"Imported {counted(stored.pieces, 'piece')} of feedback with "
+        f"Imported {counted(stored.pieces, 'verdict') if are_verdicts else pieces} with "
         f"{counted(stored.scores, 'score')}: {effects['new']:,} new, {effects['edited']:,} edited, "
         f"{effects['unchanged']:,} unchanged."
     )
@@ -191,7 +237,7 @@ def _say_summary(checked: Checked, stored: Stored) -> None:
         line, later_line = checked.first_superseded
         say(
             f"{counted(checked.superseded, 'row')} superseded by a later row for the same piece, "
-            f"such as line {line} by line {later_line}."
+            f"such as {checked.unit} {line} by {checked.unit} {later_line}."
         )
     for number, noun, fate in (
         (stored.removed_scores, "earlier score", "removed, where the file has no value"),

@@ -1,51 +1,53 @@
-"""A cell's text as the value that a field or an id needs. Errors read on from the cell's text."""
+"""A cell as the value that a field needs. Errors read on from the cell's text."""
 
+import ast
 import json
 import re
 import unicodedata
+import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from typing import Any
 
 from scorewire.errors import InvalidValue
-from scorewire.mapping.fields import ModelField
+from scorewire.mapping.fields import ModelField, model_fields
 from scorewire.tables.numbers import NumberFormat
+from scorewire.tables.objects import parse_json
 
+GAPS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null"})
+"""What R, spreadsheets, pandas and databases write for a missing value."""
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "1,0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "0.0", "0,0"), False
 )
-_ROUNDED_BY_SPREADSHEET = re.compile(r"\d([.,]\d+)?E\+\d+")
-_PLACEHOLDER = re.compile(r"#?n/?a|null|none|nan|undefined|[-\u2013\u2014]+|#[a-z/0]+[!?]", re.I)
+_MAX_PYTHON_LITERAL = 50_000  # its syntax tree takes hundreds of times its size
+_PYTHON_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?""")
 
 
 def as_text(cell: Any) -> str:
     """JSON's numbers and booleans are read as their text would be, so one set of rules serves."""
     if isinstance(cell, str):
         return cell
-    if isinstance(cell, list | dict):
+    if isinstance(cell, InvalidValue):  # the reader could not tell what the cell holds
+        raise InvalidValue(str(cell))
+    if not isinstance(cell, int | float):
         raise InvalidValue("is a list or an object; write a single value")
     return json.dumps(cell)
 
 
-def read_id(cell: Any) -> str:
-    text = as_text(cell).strip()
-    if isinstance(cell, float) or _ROUNDED_BY_SPREADSHEET.fullmatch(text):
-        raise InvalidValue("looks like an id that was rounded as a number; save the column as text")
-    return text
-
-
-def read_target(cell: Any) -> str:
-    """Unlike a person, who may be called Nan, no trace or session is called as a gap is."""
-    text = read_id(cell)
-    if _PLACEHOLDER.fullmatch(text):
-        raise InvalidValue("stands for a missing value; write the id, or leave the cell empty")
-    return text
+def is_gap(field: ModelField, cell: Any) -> bool:
+    """Whether the cell says that it is empty, where it can mean nothing else."""
+    if not (isinstance(cell, str) and (text := cell.strip()) in GAPS):
+        return False
+    choices = (field.items or field).categories
+    may_be_text = field.data_type in ("TEXT", None) and not (field.items or field.nested)
+    return field.optional and not may_be_text and _folded(text) not in map(_folded, choices)
 
 
 def read_field(field: ModelField, cell: Any, numbers: NumberFormat) -> Any:
     if field.data_type is None:
-        return _unscored(cell)
+        return _compound(field, cell, numbers)
     text = as_text(cell)
     if field.data_type == "TEXT":
         return text
@@ -64,12 +66,65 @@ def read_field(field: ModelField, cell: Any, numbers: NumberFormat) -> Any:
     return int(number)
 
 
-def _unscored(cell: Any) -> Any:
-    """Lists and nested models are written as JSON. Pydantic reads the rest."""
-    if isinstance(cell, str) and cell.startswith(("[", "{")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(cell)
-    return cell
+def fill_required(fields: Sequence[ModelField], values: dict[str, Any]) -> list[str]:
+    """Gives each required field that is empty its empty value, and names those that have none."""
+    lacking = []
+    for field in fields:
+        if field.name in values:
+            if field.nested and isinstance(inner := values[field.name], dict):
+                lacks = fill_required(model_fields(field.nested), inner)
+                lacking += [f"{field.name}.{name}" for name in lacks]
+        elif not field.required:
+            continue
+        elif field.optional or field.items or field.data_type == "TEXT":
+            values[field.name] = None if field.optional else [] if field.items else ""
+        else:
+            lacking.append(field.name)
+    return lacking
+
+
+def _compound(field: ModelField, cell: Any, numbers: NumberFormat) -> Any:
+    """What is scored inside a list or a model is read as a cell is. Pydantic reads the rest."""
+    value = _literal(as_text(cell)) if isinstance(cell, str | InvalidValue) else cell
+    if field.items:
+        if not isinstance(value, list | tuple | set):
+            text = as_text(value)
+            value = [text] if text in field.items.categories else re.split("[,;|]", text)
+        return [_inner(field.items, item, numbers) for item in value if str(item).strip()]
+    if field.nested and isinstance(value, dict):
+        known = {name: f for f in model_fields(field.nested) for name in (f.name, *f.aliases)}
+        return {key: item for key, item in value.items() if key not in known} | {
+            known[key].name: _inner(known[key], item, numbers)
+            for key, item in value.items()
+            if key in known and item not in (None, "") and not is_gap(known[key], item)
+        }
+    return value
+
+
+def _inner(field: ModelField, cell: Any, numbers: NumberFormat) -> Any:
+    try:
+        return read_field(field, cell, numbers)
+    except InvalidValue as error:
+        raise InvalidValue(f"holds {cell!r:.60}, which {error}") from None
+
+
+def _literal(text: str) -> Any:
+    """A collection as JSON, Python or numpy writes it. Any other text stays text."""
+    if not (text.startswith(("[", "{", "('", '("')) or text in ("set()", "()")):
+        return text
+    try:
+        return parse_json(text)
+    except InvalidValue:
+        raise
+    except ValueError:
+        if len(text) > _MAX_PYTHON_LITERAL:
+            return text
+    # numpy puts no comma between strings, and Python would join them.
+    with_commas = _PYTHON_STRING.sub(lambda match: match[1] + ("," if match[2] else ""), text)
+    unreadable = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
+    with suppress(*unreadable), warnings.catch_warnings(action="ignore"):
+        return ast.literal_eval(with_commas)
+    return text
 
 
 def _choice(field: ModelField, text: str, numbers: NumberFormat) -> Any:

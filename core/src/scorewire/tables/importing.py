@@ -1,13 +1,16 @@
 """Importing a file in two steps: check all of it, then store what stands."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TextIO
+from typing import BinaryIO
 
-from scorewire.tables.columns import Columns
-from scorewire.tables.records import read_table
-from scorewire.tables.rows import GoodRow, ImportOptions, Problem, RowReader
+from scorewire.tables.columns import TARGET, Columns, Row
+from scorewire.tables.formats import open_table
+from scorewire.tables.ids import with_whole_ids
+from scorewire.tables.long import merge, piece_of
+from scorewire.tables.options import ImportOptions
+from scorewire.tables.rows import SAME_UNDER_ACTOR, SAME_VERDICT, Entry, Problem, RowReader
 from scorewire.tables.spool import Spool
 from scorewire.workspace.giving import Effect, Given, import_drafts
 from scorewire.workspace.pieces import Draft
@@ -16,17 +19,18 @@ from scorewire.workspace.workspace import Workspace
 _ROWS_PER_REPORT = 1000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checked:
-    rows: int
-    invalid: int
-    superseded: int
-    first_superseded: tuple[int, int] | None
-    unused_columns: list[str]
-
-    @property
-    def pieces(self) -> int:
-        return self.rows - self.invalid - self.superseded
+    unit: str = "line"
+    """What the file's records are called: lines, rows or items."""
+    rows: int = 0
+    invalid: int = 0
+    superseded: int = 0
+    first_superseded: tuple[int, int] | None = None
+    pieces: int = 0
+    unused_columns: list[str] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
+    """How something was read that the user may have meant otherwise, each said once."""
 
 
 @dataclass
@@ -50,37 +54,75 @@ class Stored:
         return self.effects.total() - self.effects["left_withdrawn"]
 
 
-def check_file(
-    file: TextIO,
-    columns: Columns,
-    options: ImportOptions,
-    spool: Spool,
-    on_problem: Callable[[Problem], None],
-    on_progress: Callable[[], None],
-) -> Checked:
-    """Put each good row into the spool. Raises `InvalidFile` if the file cannot be read on."""
-    table = read_table(file, columns)
-    reader = RowReader(table, columns, options)
-    rows = invalid = 0
-    for rows, record in enumerate(table.records, start=1):
-        row = reader.read(record)
-        if isinstance(row, GoodRow):
-            spool.add(record.line, row)
+class Checker:
+    """Puts each good row of one file into the spool."""
+
+    def __init__(
+        self,
+        options: ImportOptions,
+        spool: Spool,
+        on_problem: Callable[[Problem, str], None],
+    ) -> None:
+        self._options = options
+        self._columns = Columns(options)
+        self._spool = spool
+        self._on_problem = on_problem
+        self._checked = Checked()
+
+    def check(self, file: BinaryIO, on_progress: Callable[[], None]) -> Checked:
+        """Raises `InvalidFile` if the file cannot be read on."""
+        options, columns, checked = self._options, self._columns, self._checked
+        note = checked.notes.setdefault
+        with open_table(file, columns, options, note) as table:
+            checked.unit = table.unit
+            reader = RowReader(columns, options, table.delimiter, note)
+            rows = self._counted(columns.rows(table), on_progress)
+            ids = ["actor", *TARGET, *columns.keys]
+            entries = map(reader.read_cells, with_whole_ids(rows, ids, note))
+            for entry in self._gathered(entries, reader) if options.long else entries:
+                self._keep(entry, reader)
+        self._settle_repeats()
+        checked.pieces = self._spool.count_standing()
+        checked.unused_columns = list(columns.unused)
+        return checked
+
+    def _counted(self, rows: Iterator[Row], on_progress: Callable[[], None]) -> Iterator[Row]:
+        for row in rows:
+            self._checked.rows += 1
+            if self._checked.rows % _ROWS_PER_REPORT == 0:
+                on_progress()
+            yield row
+
+    def _gathered(self, entries: Iterator[Entry], reader: RowReader) -> Iterator[Entry]:
+        for entry in entries:
+            if piece := piece_of(entry, self._columns.keys):
+                self._spool.add_part(piece, entry)
+            else:
+                self._refuse(entry.problems(), 1)
+        for parts in self._spool.parts():
+            yield merge(parts, self._checked.unit, reader.is_anonymous)
+
+    def _keep(self, entry: Entry, reader: RowReader) -> None:
+        if good := reader.finish(entry):
+            self._spool.add(entry.row.line, good)
+            self._supersede(entry.superseded, entry.first_superseded)
         else:
-            invalid += 1
-            for problem in row:
-                on_problem(problem)
-        if rows % _ROWS_PER_REPORT == 0:
-            on_progress()
-    superseded = spool.find_repeats()
-    for line, other_line in spool.collisions():
-        invalid += 1
-        cause = (
-            f"with --actor it would be the same piece of feedback as line {other_line}; "
-            "add a key column that tells them apart, or name one with --column key=HEADER"
-        )
-        on_problem(Problem(line, None, cause))
-    return Checked(rows, invalid, superseded, spool.first_superseded(), list(reader.unused))
+            self._refuse(entry.problems(), entry.rows)
+
+    def _settle_repeats(self) -> None:
+        self._supersede(self._spool.find_repeats(), self._spool.first_superseded())
+        cause = SAME_VERDICT if self._options.evaluator else SAME_UNDER_ACTOR
+        for line, other, rows in self._spool.collisions():
+            self._refuse([Problem(line, None, cause.format(f"{self._checked.unit} {other}"))], rows)
+
+    def _supersede(self, rows: int, example: tuple[int, int] | None) -> None:
+        self._checked.superseded += rows
+        self._checked.first_superseded = self._checked.first_superseded or example
+
+    def _refuse(self, problems: list[Problem], rows: int) -> None:
+        self._checked.invalid += rows
+        for problem in problems:
+            self._on_problem(problem, self._checked.unit)
 
 
 def store(spool: Spool, workspace: Workspace, on_progress: Callable[[int], None]) -> Stored:

@@ -1,34 +1,26 @@
-"""One record of a file as a piece of feedback, or as the reasons why it is none."""
+"""A row's cells as a piece of feedback or a verdict, or as the reasons why they are none."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import tzinfo
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from scorewire.errors import InvalidFile, InvalidValue, describe
+from scorewire.errors import InvalidValue, describe
+from scorewire.mapping.checks import checked_target
 from scorewire.mapping.fields import model_fields
-from scorewire.tables.cells import as_text, read_field, read_id, read_target
-from scorewire.tables.columns import OWN_COLUMNS, Columns
+from scorewire.tables.cells import GAPS, as_text, fill_required, is_gap, read_field
+from scorewire.tables.columns import TARGET, Columns, Row
+from scorewire.tables.ids import read_actor, read_id, read_target
 from scorewire.tables.numbers import NumberFormat
-from scorewire.tables.records import Record, Table
+from scorewire.tables.options import ImportOptions
+from scorewire.tables.records import Note
 from scorewire.tables.times import TimeFormat
 from scorewire.workspace.pieces import Draft, draft, identify
 
-_MAX_UNUSED_NAMED = 100
-
-
-@dataclass(frozen=True)
-class ImportOptions:
-    feedback_type: type[BaseModel]
-    workspace_id: str
-    renamed: Mapping[str, str] = field(default_factory=dict)
-    actor: str | None = None
-    decimal_mark: str | None = None
-    date_format: str | None = None
-    zone: tzinfo | None = None
+_NEEDS_KEY = "add a key column that tells them apart, or name one with --column key=HEADER"
+SAME_UNDER_ACTOR = "with --actor it would be the same piece of feedback as {}; " + _NEEDS_KEY
+SAME_VERDICT = "its scores would replace those of {}, on another span or target; " + _NEEDS_KEY
 
 
 class Problem(NamedTuple):
@@ -36,146 +28,173 @@ class Problem(NamedTuple):
     column: str | None
     cause: str
 
-    def __str__(self) -> str:
-        column = f", column {self.column}" if self.column else ""
-        return f"line {self.line}{column}: {self.cause}"
+
+@dataclass(slots=True)
+class Entry:
+    """The values that one row, or several of a long file, give for one piece."""
+
+    row: Row
+    own: dict[str, Any]
+    """The actor, the target, the key's parts, the time and the sources."""
+    values: dict[str, Any]
+    causes: dict[str, str]
+    """What is wrong, by the name of its column."""
+    origins: dict[str, Row]
+    """The columns that came from another row than `row`."""
+    rows: int = 1
+    superseded: int = 0
+    first_superseded: tuple[int, int] | None = None
+
+    def problems(self) -> list[Problem]:
+        rows = {name: self.origins.get(name, self.row) for name in self.causes}
+        return [
+            Problem(row.line, row.headers.get(name, name) or None, self.causes[name])
+            for name, row in rows.items()
+        ]
 
 
 class GoodRow(NamedTuple):
     draft: Draft
-    anonymous: bool
-    """It has neither an actor nor a key of its own, so a namesake may be another person's."""
+    rows: int
+    """How many of the file's rows stand in it."""
+    variant: str
+    """A later row for the same piece supersedes this one only if they share it."""
 
 
 class RowReader:
-    def __init__(self, table: Table, columns: Columns, options: ImportOptions) -> None:
-        self.unused: dict[str, None] = {}
-        """The headers that feed nothing, in order."""
-        self._options = options
+    def __init__(
+        self, columns: Columns, options: ImportOptions, delimiter: str | None, note: Note
+    ) -> None:
         self._columns = columns
+        self._options = options
+        self._note = note
         self._fields = model_fields(options.feedback_type)
-        self._times = TimeFormat(options.date_format, options.zone)
-        hinted_mark = "," if table.delimiter == ";" else "."
+        self._has_parts = len(columns.fields) > len(self._fields)
+        hinted_mark = "," if delimiter == ";" else "."
         self._numbers = NumberFormat(
             options.decimal_mark or hinted_mark, bool(options.decimal_mark)
         )
-        self._positions = lru_cache(maxsize=64)(self._locate)
-        if table.headers is not None:
-            self._check_header(table.headers)
-
-    def read(self, record: Record) -> GoodRow | list[Problem]:
-        if record.fault:
-            return [Problem(record.line, None, record.fault)]
-        positions = self._positions(record.headers)
-        cells = {
-            name: cell
-            for name, position in positions.items()
-            if (cell := record.cells[position]) is not None and cell != ""
+        self._times = TimeFormat(options.date_format, options.zone)
+        self._own_readers: dict[str, Callable[[Any], Any]] = {
+            **({} if options.evaluator else {"actor": read_actor}),
+            **dict.fromkeys(TARGET, read_target),
+            **dict.fromkeys(columns.keys, read_id),
+            **dict.fromkeys(columns.sources, as_text),
+            "timestamp": self._read_time,
         }
-        causes: dict[str, str] = {}
-        own = self._own_values(cells, causes)
-        feedback = self._feedback(cells, causes)
-        if feedback is not None and not causes:
-            try:
-                return self._good_row(feedback, own)
-            except InvalidValue as error:
-                causes["span_id" if "span_id" in str(error) else ""] = str(error)
-        return [
-            Problem(
-                record.line, record.headers[positions[name]] if name in positions else name, why
-            )
-            for name, why in causes.items()
-        ]
 
-    def _own_values(self, cells: dict[str, Any], causes: dict[str, str]) -> dict[str, Any]:
-        own: dict[str, Any] = dict.fromkeys(OWN_COLUMNS)
-        for name in OWN_COLUMNS:
-            if (cell := cells.get(name)) is None:
-                continue
+    def read_cells(self, row: Row) -> Entry:
+        entry = Entry(row, {}, {}, {}, {})
+        if row.fault:
+            entry.causes[""] = row.fault
+            return entry
+        for name, cell in row.cells.items():
             try:
-                if name == "timestamp":
-                    own[name] = self._times.read(as_text(cell).strip())
-                elif name in ("actor", "key"):
-                    own[name] = read_id(cell) or None
-                else:
-                    own[name] = read_target(cell) or None
+                if (read := self._own_readers.get(name)) and (value := read(cell)):
+                    entry.own[name] = value
+                if (field := self._columns.fields.get(name)) and not is_gap(field, cell):
+                    value = entry.values[name] = read_field(field, cell, self._numbers)
+                    if field.data_type == "TEXT" and value in GAPS:
+                        self._note(
+                            f"Kept {value} as text in the column {row.headers[name]}; "
+                            f"if it stands for an empty cell, give --na {value}"
+                        )
             except InvalidValue as error:
-                causes[name] = f"{_shown(cell)} {error}"
-        if not (own["actor"] or self._options.actor):
+                entry.causes[name] = f"{_shown(cell)} {error}"
+        self._check_own(entry)
+        return entry
+
+    def finish(self, entry: Entry) -> GoodRow | None:
+        """None if the entry has causes, perhaps new ones."""
+        judgement = None if entry.row.fault else self._validate(entry)
+        if judgement is None or entry.causes:
+            return None
+        try:
+            return self._good_row(judgement, entry)
+        except ValueError as error:  # Pydantic's too, for a value that JSON cannot hold
+            entry.causes[""] = describe(error)
+            return None
+
+    def is_anonymous(self, entry: Entry) -> bool:
+        """With neither an actor nor a key of its own, a namesake may be another person's."""
+        own = entry.own
+        return not (self._options.evaluator or "actor" in own or own.keys() & self._columns.keys)
+
+    def _read_time(self, cell: Any) -> Any:
+        text = as_text(cell).strip()
+        return None if text in GAPS else self._times.read(text)
+
+    def _check_own(self, entry: Entry) -> None:
+        own, causes = entry.own, entry.causes
+        if not ("actor" in own or self._options.actor or self._options.evaluator):
             causes.setdefault("actor", "it is empty; fill it in, or give --actor NAME")
-        if not cells.keys() & {"trace_id", "session_id"}:
+        if causes and not causes.keys().isdisjoint(TARGET):
+            return
+        if "trace_id" not in own and "session_id" not in own:
             causes["trace_id or session_id"] = (
                 "it is empty, and feedback needs a target; fill it in"
             )
-        return own
+            return
+        try:
+            own["trace_id"], own["span_id"], own["session_id"] = checked_target(
+                *map(own.get, TARGET)
+            )
+        except InvalidValue as error:
+            causes["span_id" if "span_id" in str(error) else "trace_id"] = str(error)
 
-    def _feedback(self, cells: dict[str, Any], causes: dict[str, str]) -> BaseModel | None:
-        values: dict[str, Any] = {}
-        for wanted in self._fields:
-            name = wanted.name
-            if name in cells:
-                try:
-                    values[name] = read_field(wanted, cells[name], self._numbers)
-                except InvalidValue as error:
-                    causes[name] = f"{_shown(cells[name])} {error}"
-            elif wanted.required and (wanted.optional or wanted.data_type == "TEXT"):
-                values[name] = None if wanted.optional else ""
-            elif wanted.required:
-                causes[name] = "it is empty, and the type requires it; fill it in"
+    def _validate(self, entry: Entry) -> BaseModel | None:
+        values = _nested(entry.values) if self._has_parts else entry.values
+        for name in fill_required(self._fields, values):
+            entry.causes.setdefault(name, "it is empty, and the type requires it; fill it in")
         try:
             return self._options.feedback_type.model_validate(
                 values, strict=False, by_alias=False, by_name=True
             )
         except ValidationError as error:
-            for detail in error.errors():
-                name = str(detail["loc"][0]) if detail["loc"] else ""
+            for detail in error.errors(include_input=False):
+                path = ".".join(map(str, detail["loc"]))
+                name = path if path in entry.values or path in entry.causes else path.split(".")[0]
+                cells = entry.origins.get(name, entry.row).cells
                 given = f"{_shown(cells[name])} is refused: " if name in cells else ""
-                causes.setdefault(name, given + detail["msg"])
+                entry.causes.setdefault(name, given + detail["msg"])
         except Exception as error:
-            causes.setdefault("", f"the type's own validator failed: {describe(error)}")
+            entry.causes.setdefault("", f"the type's own validator failed: {describe(error)}")
         return None
 
-    def _good_row(self, feedback: BaseModel, own: dict[str, Any]) -> GoodRow:
-        options = self._options
+    def _good_row(self, judgement: BaseModel, entry: Entry) -> GoodRow:
+        options, own = self._options, entry.own
+        trace_id, span_id, session_id = own["trace_id"], own["span_id"], own["session_id"]
+        key = _joined([own.get(part, "") for part in self._columns.keys])
+        source = {name: own[slot] for slot, name in self._columns.sources.items() if slot in own}
+        actor = own.get("actor") or options.actor or ""
         piece = identify(
-            options.workspace_id,
-            options.feedback_type,
-            own["actor"] or options.actor or "",
-            own["trace_id"],
-            own["span_id"],
-            own["session_id"],
-            own["key"],
+            options.workspace_id, options.feedback_type, actor, trace_id, span_id, session_id, key
         )
-        anonymous = not (own["actor"] or own["key"])
-        return GoodRow(draft(piece, feedback, own["timestamp"], None), anonymous)
+        drafted = draft(piece, judgement, own.get("timestamp"), source or None)
+        variant = str(entry.row.line) if self.is_anonymous(entry) else ""
+        return GoodRow(drafted, entry.rows - entry.superseded, variant)
 
-    def _locate(self, headers: tuple[str, ...]) -> dict[str, int]:
-        positions = self._columns.locate(headers)
-        used = set(positions.values())
-        for position, header in enumerate(headers):
-            if header and position not in used and len(self.unused) < _MAX_UNUSED_NAMED:
-                self.unused[header] = None
-        return positions
 
-    def _check_header(self, headers: tuple[str, ...]) -> None:
-        """One message for a missing column, not one for each row."""
-        found = self._positions(headers)
-        needed = [*self._options.renamed, *(f.name for f in self._fields if f.required)]
-        if missing := [name for name in needed if name not in found]:
-            lacks = ", ".join(map(self._columns.header_for, dict.fromkeys(missing)))
-            cure = f"--column {missing[0]}=HEADER"
-        elif not any(wanted.name in found for wanted in self._fields):
-            lacks, cure = "for any of the type's fields", "--column FIELD=HEADER"
-        elif "actor" not in found and not self._options.actor:
-            lacks, cure = "actor", "--column actor=HEADER, or give --actor NAME"
-        elif not found.keys() & {"trace_id", "session_id"}:
-            lacks, cure = "trace_id or session_id", "--column session_id=HEADER"
-        else:
-            return
-        has = ", ".join(filter(None, headers))[:500]
-        raise InvalidFile(f"the file has no column {lacks} (it has: {has}); name one with {cure}")
+def _joined(parts: list[str]) -> str | None:
+    """A key from its columns. Different parts never give the same key."""
+    if len(parts) == 1 or not any(parts):
+        return parts[0] or None
+    return "|".join(part.replace("\\", "\\\\").replace("|", "\\|") for part in parts)
+
+
+def _nested(values: dict[str, Any]) -> dict[str, Any]:
+    """`{"rubric.clarity": 4}` as `{"rubric": {"clarity": 4}}`."""
+    outer = {name: value for name, value in values.items() if "." not in name}
+    for parent in {name.partition(".")[0] for name in values.keys() - outer.keys()}:
+        if isinstance(whole := outer.get(parent, {}), dict):
+            prefix = f"{parent}."
+            parts = {n.removeprefix(prefix): v for n, v in values.items() if n.startswith(prefix)}
+            outer[parent] = _nested(whole | parts)
+    return outer
 
 
 def _shown(cell: Any) -> str:
+    if isinstance(cell, InvalidValue):
+        return "it"
     text = str(cell)
     return repr(text if len(text) <= 60 else text[:57] + "...")

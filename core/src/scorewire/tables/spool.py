@@ -4,9 +4,11 @@ import pickle
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
 
 from scorewire.errors import StorageError
-from scorewire.tables.rows import GoodRow
+from scorewire.tables.rows import Entry, GoodRow
 from scorewire.workspace.database import PAGE_SIZE
 from scorewire.workspace.pieces import Draft
 
@@ -17,22 +19,38 @@ class Spool:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         connection.execute("PRAGMA journal_mode = OFF")
-        connection.execute("CREATE TABLE rows (line INTEGER PRIMARY KEY, piece, anonymous, draft)")
+        connection.execute(
+            "CREATE TABLE rows (line INTEGER PRIMARY KEY, piece, rows, variant, draft)"
+        )
+        connection.execute("CREATE TABLE parts (line INTEGER PRIMARY KEY, piece, entry)")
+
+    def add_part(self, piece: str, entry: Entry) -> None:
+        """Keep a row of a long file until all the rows of its piece are known."""
+        self._connection.execute(
+            "INSERT INTO parts VALUES (?, ?, ?)", (entry.row.line, piece, pickle.dumps(entry))
+        )
+
+    def parts(self) -> Iterator[Iterator[Entry]]:
+        """Each piece's rows, in the file's order."""
+        self._connection.execute("CREATE INDEX by_piece ON parts (piece, line)")
+        rows = self._connection.execute("SELECT piece, entry FROM parts ORDER BY piece, line")
+        for _, group in groupby(rows, itemgetter(0)):
+            yield (pickle.loads(pickled) for _, pickled in group)
 
     def add(self, line: int, row: GoodRow) -> None:
         self._connection.execute(
-            "INSERT INTO rows VALUES (?, ?, ?, ?)",
-            (line, row.draft.piece.row_key, row.anonymous, pickle.dumps(row.draft)),
+            "INSERT INTO rows VALUES (?, ?, ?, ?, ?)",
+            (line, row.draft.piece.row_key, row.rows, row.variant, pickle.dumps(row.draft)),
         )
 
     def find_repeats(self) -> int:
         """Call this after the last `add`. Returns how many rows a later row supersedes."""
         self._connection.executescript(
-            "CREATE TABLE repeats (piece PRIMARY KEY, first, last, rows, collide);"
-            "INSERT INTO repeats SELECT piece, min(line), max(line), count(*), max(anonymous)"
-            " FROM rows GROUP BY piece HAVING count(*) > 1"
+            "CREATE TABLE repeats (piece PRIMARY KEY, first, last, count, collide);"
+            "INSERT INTO repeats SELECT piece, min(line), max(line), count(*),"
+            " min(variant) < max(variant) FROM rows GROUP BY piece HAVING count(*) > 1"
         )
-        query = "SELECT total(rows - 1) FROM repeats WHERE NOT collide"
+        query = "SELECT total(count - 1) FROM repeats WHERE NOT collide"
         return int(self._connection.execute(query).fetchone()[0])
 
     def first_superseded(self) -> tuple[int, int] | None:
@@ -40,12 +58,16 @@ class Spool:
         query = "SELECT first, last FROM repeats WHERE NOT collide ORDER BY first LIMIT 1"
         return next(self._connection.execute(query), None)
 
-    def collisions(self) -> Iterator[tuple[int, int]]:
-        """The line of each row that cannot be told from another, and that other's line."""
+    def collisions(self) -> Iterator[tuple[int, int, int]]:
+        """Each line that cannot be told from another, that other line, and its number of rows."""
         return self._connection.execute(
-            "SELECT line, CASE line WHEN first THEN last ELSE first END"
+            "SELECT line, CASE line WHEN first THEN last ELSE first END, rows"
             " FROM rows CROSS JOIN repeats USING (piece) WHERE collide ORDER BY line"
         )
+
+    def count_standing(self) -> int:
+        query = "SELECT (SELECT count(*) FROM rows) - total(count - 1 + collide) FROM repeats"
+        return int(self._connection.execute(query).fetchone()[0])
 
     def standing(self) -> Iterator[list[Draft]]:
         """The last row of each piece, in the file's order and in batches."""
