@@ -117,7 +117,7 @@ class Right:
     def heads(self, workspace_ids):
         return [self.copy(name).head() for name in workspace_ids]
 
-    def scrub(self):
+    def scrub(self, *, rewrite=False):
         pass
 
     def close(self):
@@ -319,7 +319,8 @@ WRONG = [
     ("two locations", storage_with(location=property(id, lambda self, value: None))),
     ("replace_events", passing("replace_events", lambda es: [[(n, t[:10]) for n, t in es]])),
     ("drop_events", passing("drop_events", lambda seqs: [seqs[:999]])),
-    (r"scrub\(\)", storage_with(scrub=lambda self: self.database.workspaces.clear())),
+    ("keyword argument 'rewrite'", storage_with(scrub=lambda self: None)),
+    ("reading gave", storage_with(scrub=lambda self, rewrite: self.database.workspaces.clear())),
     ("a second time too", ClosesOnlyOnce),
 ]
 

@@ -134,7 +134,8 @@ def _scrubbing(trial: Trial) -> None:
     with trial.writing() as transaction:
         _erase(transaction)
     erased = trial.stored()
-    cast(ErasingStorage, trial.storage).scrub()
+    for rewrite in (False, True):
+        cast(ErasingStorage, trial.storage).scrub(rewrite=rewrite)
     for create in (False, True):
         with closing(trial.open_storage()) as storage:
             storage.open(create=create)
