@@ -115,6 +115,7 @@ def test_an_array_on_one_line_may_be_longer_than_a_row(import_file):
         (json.dumps([ANN, BOB | {"rating": "x"}]), "item 2, column rating"),
         (json.dumps([ANN, BOB])[:-1], "breaks off at item 3"),
         (json.dumps([ANN, BOB])[:-9], "breaks off at item 2"),
+        (f"```json\n{json.dumps(ANN)}\n```", "other text before its JSON"),
         (json.dumps([ANN, 5, BOB]), "item 2 is not a JSON object"),
         (json.dumps([ANN, [BOB]]), "item 2 is not a JSON object"),
         (json.dumps([ANN | {"log": "x" * 8_000_000}]), "item 1 is too long"),

@@ -74,6 +74,6 @@ def test_what_is_wrong_is_explained_and_nothing_stored(import_file, file, option
     assert (imported.status, imported.scores) == (1, [])
 
 
-@pytest.mark.parametrize("option", ["--long=question", "--long=a=a", "--source=version=answer"])
+@pytest.mark.parametrize("option", ["--long=question", "--long=a=a", "--source=actor=answer"])
 def test_a_bad_option_is_bad_usage(import_file, option):
     assert import_file(HEADER, option).status == 2

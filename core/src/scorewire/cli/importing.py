@@ -4,6 +4,7 @@ import io
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
+from functools import partial
 from typing import Any, BinaryIO, get_args
 from zoneinfo import ZoneInfo
 
@@ -21,6 +22,7 @@ from scorewire.tables.rows import Problem
 from scorewire.tables.spool import Spool, temporary_spool
 from scorewire.tables.times import UNIX_FORMATS
 from scorewire.workspace.giving import Effect
+from scorewire.workspace.pieces import _RESERVED_SOURCE_KEYS
 
 _PROBLEMS_LISTED = 100
 _DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
@@ -72,7 +74,7 @@ def _sources(
     context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, str]:
     try:
-        return dict(checked_source(parse_pairs(context, option, pairs)))
+        return dict(checked_source(parse_pairs(context, option, pairs), _RESERVED_SOURCE_KEYS))
     except InvalidValue as error:
         raise click.BadParameter(str(error)) from None
 
@@ -107,6 +109,8 @@ def _long(_: click.Context, option: click.Parameter, pair: str | None) -> tuple[
     help="Keep the file's HEADER as NAME in the scores' source. Repeatable.",
 )
 @click.option("--actor", metavar="NAME", help="Stands in for a missing actor column.")
+@click.option("--evaluator", metavar="NAME", help="The rows are this evaluator's verdicts.")
+@click.option("--version", metavar="V", help="The evaluator's version.")
 @click.option(
     "--long",
     callback=_long,
@@ -135,6 +139,8 @@ def import_(
     file: BinaryIO,
     type_name: str,
     type_sources: tuple[str, ...],
+    evaluator: str | None,
+    version: str | None,
     skip_invalid: bool,
     na: tuple[str, ...],
     decimal: str | None,
@@ -143,33 +149,40 @@ def import_(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Store the rows of a CSV, TSV, JSON, JSON Lines or .xlsx file as feedback.
+    """Store the rows of a CSV, TSV, JSON, JSON Lines or .xlsx file as feedback or verdicts.
 
     The columns are the type's fields and actor, trace_id, span_id, session_id, key and
     timestamp. The whole file is checked first. Importing it again adds nothing, and importing a
     corrected file edits.
     """
+    if (evaluator, version) != (None, None) and not (evaluator and version):
+        raise click.UsageError("give both --evaluator NAME and --version V")
+    if evaluator and settings["actor"] is not None:
+        raise click.UsageError("a verdict has no actor; give either --evaluator or --actor")
     options = ImportOptions(
-        feedback_type=load_type(type_name, type_sources, any_model=False),
+        feedback_type=load_type(type_name, type_sources, any_model=bool(evaluator)),
         workspace_id=workspace_id,
-        evaluator=None,
+        evaluator=(evaluator, version) if evaluator and version else None,
         missing=frozenset(map(str.strip, na)),
         decimal_mark=_DECIMAL_MARKS[decimal],
         **settings,
     )
     stored = None
+    problems = _Problems(print_all=skip_invalid)
     with temporary_spool() as spool:
-        checked, problems = _check(file, options, spool, report_all=skip_invalid)
+        checked = _check(file, options, spool, problems)
         if skip_invalid or not checked.invalid:
             with (
                 open_workspace(url, workspace_id=workspace_id) as workspace,
                 progress_bar("Storing", "pieces", checked.pieces) as advance,
             ):
-                stored = store(spool, workspace, advance)
+                problems.print_all = True
+                stored = store(spool, workspace, partial(problems.add, unit=checked.unit), advance)
+            checked.invalid += stored.refused_rows
     if as_json:
-        print_json(_summary(checked, stored or Stored(), problems))
+        print_json(_summary(checked, stored or Stored(), problems.listed))
     elif stored:
-        _say_summary(checked, stored, are_verdicts=False)
+        _say_summary(checked, stored, are_verdicts=bool(evaluator))
     if stored is None:
         raise Failure(
             f"nothing was stored, because {checked.invalid:,} of {counted(checked.rows, 'row')} "
@@ -179,21 +192,23 @@ def import_(
         raise click.exceptions.Exit(1)
 
 
-def _check(
-    file: BinaryIO, options: ImportOptions, spool: Spool, *, report_all: bool
-) -> tuple[Checked, list[Problem]]:
-    problems: list[Problem] = []
+class _Problems:
+    def __init__(self, *, print_all: bool) -> None:
+        self.print_all = print_all
+        self.listed: list[Problem] = []
 
-    def report(problem: Problem, unit: str) -> None:
-        is_listed = len(problems) < _PROBLEMS_LISTED
+    def add(self, problem: Problem, unit: str) -> None:
+        is_listed = len(self.listed) < _PROBLEMS_LISTED
         if is_listed:
-            problems.append(problem)
-        if is_listed or report_all:
+            self.listed.append(problem)
+        if is_listed or self.print_all:
             column = f", column {problem.column}" if problem.column else ""
             warn(f"{unit} {problem.line}{column}: {problem.cause}")
 
+
+def _check(file: BinaryIO, options: ImportOptions, spool: Spool, problems: _Problems) -> Checked:
     try:
-        checker = Checker(options, spool, report)
+        checker = Checker(options, spool, problems.add)
     except InvalidValue as error:
         raise click.BadParameter(str(error), param_hint="--column") from None
     size = None
@@ -206,7 +221,7 @@ def _check(
         warn(f"Ignored columns: {', '.join(checked.unused_columns)}")
     for note in checked.notes:
         warn(note)
-    return checked, problems
+    return checked
 
 
 def _summary(checked: Checked, stored: Stored, problems: list[Problem]) -> dict[str, object]:

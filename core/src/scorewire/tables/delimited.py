@@ -57,6 +57,8 @@ def _find_header(opening: list[str], quoting: str | None, known: CountKnown) -> 
     candidates = [(start, delimiter) for start in range(len(opening)) for delimiter in _DELIMITERS]
     best = max(candidates, key=known_columns)
     if not known_columns(best):
+        if any(line.startswith(("{", "[{", "[\n")) for line in opening):
+            raise InvalidFile("the file has other text before its JSON; remove all but the JSON")
         raise InvalidFile(NO_HEADER)
     return best
 

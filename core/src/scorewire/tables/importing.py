@@ -41,6 +41,8 @@ class Stored:
     removed_scores: int = 0
     kept_times: int = 0
     """Pieces that keep their first time although the file has another."""
+    refused_rows: int = 0
+    """Those of verdicts whose ids stand on another target, which only the workspace can tell."""
 
     def add(self, draft: Draft, given: Given) -> None:
         self.effects[given.effect] += 1
@@ -125,13 +127,22 @@ class Checker:
             self._on_problem(problem, self._checked.unit)
 
 
-def store(spool: Spool, workspace: Workspace, on_progress: Callable[[int], None]) -> Stored:
+def store(
+    spool: Spool,
+    workspace: Workspace,
+    on_refused: Callable[[Problem], None],
+    on_progress: Callable[[int], None],
+) -> Stored:
     """One transaction per batch, so that the application's own writes get their turn."""
     stored = Stored()
-    for drafts in spool.standing():
-        for draft, given in zip(drafts, import_drafts(workspace.database, drafts), strict=True):
-            if isinstance(given, Exception):
-                raise given
-            stored.add(draft, given)
+    for batch in spool.standing():
+        results = import_drafts(workspace.database, [waiting.draft for waiting in batch])
+        for waiting, given in zip(batch, results, strict=True):
+            if isinstance(given, Given):
+                stored.add(waiting.draft, given)
+            else:
+                stored.refused_rows += waiting.rows
+                cause = SAME_VERDICT.format("a stored verdict")
+                on_refused(Problem(waiting.line, None, cause))
         on_progress(stored.effects.total())
     return stored

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from scorewire.errors import InvalidValue, describe
 from scorewire.mapping.checks import checked_target
 from scorewire.mapping.fields import model_fields
+from scorewire.mapping.verdict import Verdict
 from scorewire.tables.cells import GAPS, as_text, fill_required, is_gap, read_field
 from scorewire.tables.columns import TARGET, Columns, Row
 from scorewire.tables.ids import read_actor, read_id, read_target
@@ -16,7 +17,7 @@ from scorewire.tables.numbers import NumberFormat
 from scorewire.tables.options import ImportOptions
 from scorewire.tables.records import Note
 from scorewire.tables.times import TimeFormat
-from scorewire.workspace.pieces import Draft, draft, identify
+from scorewire.workspace.pieces import Draft, draft, draft_verdict, identify
 
 _NEEDS_KEY = "add a key column that tells them apart, or name one with --column key=HEADER"
 SAME_UNDER_ACTOR = "with --actor it would be the same piece of feedback as {}; " + _NEEDS_KEY
@@ -166,13 +167,26 @@ class RowReader:
         trace_id, span_id, session_id = own["trace_id"], own["span_id"], own["session_id"]
         key = _joined([own.get(part, "") for part in self._columns.keys])
         source = {name: own[slot] for slot, name in self._columns.sources.items() if slot in own}
+        rows = entry.rows - entry.superseded
+        if options.evaluator:
+            evaluator, version = options.evaluator
+            drafted = draft_verdict(
+                Verdict(value=judgement, evaluator=evaluator, version=version),
+                key=key,
+                trace_id=trace_id,
+                span_id=span_id,
+                session_id=session_id,
+                timestamp=own.get("timestamp"),
+                source=source or None,
+            )
+            return GoodRow(drafted, rows, repr(drafted.piece.target))
         actor = own.get("actor") or options.actor or ""
         piece = identify(
             options.workspace_id, options.feedback_type, actor, trace_id, span_id, session_id, key
         )
         drafted = draft(piece, judgement, own.get("timestamp"), source or None)
         variant = str(entry.row.line) if self.is_anonymous(entry) else ""
-        return GoodRow(drafted, entry.rows - entry.superseded, variant)
+        return GoodRow(drafted, rows, variant)
 
 
 def _joined(parts: list[str]) -> str | None:

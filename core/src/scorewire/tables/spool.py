@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 from scorewire.errors import StorageError
 from scorewire.tables.rows import Entry, GoodRow
@@ -13,6 +14,12 @@ from scorewire.workspace.database import PAGE_SIZE
 from scorewire.workspace.pieces import Draft
 
 _BATCH_LENGTH = 1000
+
+
+class Waiting(NamedTuple):
+    line: int
+    rows: int
+    draft: Draft
 
 
 class Spool:
@@ -69,15 +76,15 @@ class Spool:
         query = "SELECT (SELECT count(*) FROM rows) - total(count - 1 + collide) FROM repeats"
         return int(self._connection.execute(query).fetchone()[0])
 
-    def standing(self) -> Iterator[list[Draft]]:
+    def standing(self) -> Iterator[list[Waiting]]:
         """The last row of each piece, in the file's order and in batches."""
-        batch: list[Draft] = []
+        batch: list[Waiting] = []
         size = 0
-        for (pickled,) in self._connection.execute(
-            "SELECT draft FROM rows LEFT JOIN repeats USING (piece)"
+        for line, rows, pickled in self._connection.execute(
+            "SELECT line, rows.rows, draft FROM rows LEFT JOIN repeats USING (piece)"
             " WHERE last IS NULL OR (line = last AND NOT collide) ORDER BY line"
         ):
-            batch.append(pickle.loads(pickled))
+            batch.append(Waiting(line, rows, pickle.loads(pickled)))
             size += len(pickled)
             if len(batch) == _BATCH_LENGTH or size > PAGE_SIZE:
                 yield batch
