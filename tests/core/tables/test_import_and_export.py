@@ -95,6 +95,7 @@ async def test_export_holds_the_standing_scores_of_people_and_evaluators(run):
     assert (
         " ".join(rows[0])
         == "id name value data_type trace_id span_id session_id timestamp metadata"
+        " explanation subject"
     )
     assert [row["value"] for row in rows] == ["5.0", "false", "-1.5", "8.0"]
     assert json.loads(rows[2]["metadata"]) == {"evaluator": "judge"}
