@@ -77,3 +77,11 @@ def test_what_is_wrong_is_explained_and_nothing_stored(import_file, file, option
 @pytest.mark.parametrize("option", ["--long=question", "--long=a=a", "--source=actor=answer"])
 def test_a_bad_option_is_bad_usage(import_file, option):
     assert import_file(HEADER, option).status == 2
+
+
+def test_rows_meet_on_the_target_that_their_ids_mean(import_file):
+    zeros, trace = "0" * 32, "ab" * 16
+    rows = [f"{zeros},ann,s1,rating,1", f"{trace},ann,,rating,2", ",ann,s1,share,3"]
+    file = "\n".join(["trace_id," + HEADER, *rows, f"{trace.upper()},ann,s2,share,4"])
+    assert import_file(file, *LONG).values == [1, 3, 2, 4]
+    assert "line 3, column trace_id" in import_file(file.replace("s1", ""), *LONG).err

@@ -1,7 +1,6 @@
 """A cell as the value that a field needs. Errors read on from the cell's text."""
 
 import ast
-import json
 import re
 import unicodedata
 import warnings
@@ -33,7 +32,7 @@ def as_text(cell: Any) -> str:
         raise InvalidValue(str(cell))
     if not isinstance(cell, int | float):
         raise InvalidValue("is a list or an object; write a single value")
-    return json.dumps(cell)
+    return repr(cell).lower()
 
 
 def is_gap(field: ModelField, cell: Any) -> bool:
@@ -58,6 +57,8 @@ def read_field(field: ModelField, cell: Any, numbers: NumberFormat) -> Any:
         return answer
     if field.data_type == "CATEGORICAL":
         return _choice(field, text, numbers)
+    if field.scalar is int and text.isdecimal() and text.isascii() and len(text) < 100:
+        return int(text)
     number = numbers.read(text, whole=field.scalar is int)
     if field.scalar is not int:
         return number if field.scalar is Decimal else float(number)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from scorewire.errors import InvalidValue
+from scorewire.mapping.checks import checked_target
 from scorewire.tables.columns import TARGET
 from scorewire.tables.rows import SAME_UNDER_ACTOR, Entry
 
@@ -12,8 +14,14 @@ def piece_of(entry: Entry, keys: Sequence[str]) -> str | None:
     unclear = ("", "actor", *TARGET, "trace_id or session_id", *keys)
     if not entry.causes.keys().isdisjoint(unclear):
         return None
-    target = ("trace_id", "span_id") if entry.own["trace_id"] else TARGET
-    return repr([entry.own.get(name) for name in ("actor", *target, *keys)])
+    try:
+        target = checked_target(*map(entry.own.get, TARGET))
+    except InvalidValue as error:
+        entry.blame(error)
+        return None
+    entry.own.update(zip(TARGET, target, strict=True))
+    placed = ("trace_id", "span_id") if entry.own["trace_id"] else TARGET
+    return repr([entry.own.get(name) for name in ("actor", *placed, *keys)])
 
 
 def merge(entries: Iterable[Entry], unit: str, is_anonymous: Callable[[Entry], bool]) -> Entry:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from scorewire.errors import InvalidValue, describe
-from scorewire.mapping.checks import checked_target
 from scorewire.mapping.fields import model_fields
 from scorewire.mapping.verdict import Verdict
 from scorewire.tables.cells import GAPS, as_text, fill_required, is_gap, read_field
@@ -45,6 +44,10 @@ class Entry:
     rows: int = 1
     superseded: int = 0
     first_superseded: tuple[int, int] | None = None
+
+    def blame(self, error: ValueError) -> None:
+        cause = describe(error)
+        self.causes[next((name for name in ("span_id", "trace_id") if name in cause), "")] = cause
 
     def problems(self) -> list[Problem]:
         rows = {name: self.origins.get(name, self.row) for name in self.causes}
@@ -113,7 +116,7 @@ class RowReader:
         try:
             return self._good_row(judgement, entry)
         except ValueError as error:  # Pydantic's too, for a value that JSON cannot hold
-            entry.causes[""] = describe(error)
+            entry.blame(error)
             return None
 
     def is_anonymous(self, entry: Entry) -> bool:
@@ -129,19 +132,10 @@ class RowReader:
         own, causes = entry.own, entry.causes
         if not ("actor" in own or self._options.actor or self._options.evaluator):
             causes.setdefault("actor", "it is empty; fill it in, or give --actor NAME")
-        if causes and not causes.keys().isdisjoint(TARGET):
-            return
-        if "trace_id" not in own and "session_id" not in own:
+        if "trace_id" not in own and "session_id" not in own and causes.keys().isdisjoint(TARGET):
             causes["trace_id or session_id"] = (
                 "it is empty, and feedback needs a target; fill it in"
             )
-            return
-        try:
-            own["trace_id"], own["span_id"], own["session_id"] = checked_target(
-                *map(own.get, TARGET)
-            )
-        except InvalidValue as error:
-            causes["span_id" if "span_id" in str(error) else "trace_id"] = str(error)
 
     def _validate(self, entry: Entry) -> BaseModel | None:
         values = _nested(entry.values) if self._has_parts else entry.values
@@ -164,9 +158,10 @@ class RowReader:
 
     def _good_row(self, judgement: BaseModel, entry: Entry) -> GoodRow:
         options, own = self._options, entry.own
-        trace_id, span_id, session_id = own["trace_id"], own["span_id"], own["session_id"]
-        key = _joined([own.get(part, "") for part in self._columns.keys])
-        source = {name: own[slot] for slot, name in self._columns.sources.items() if slot in own}
+        trace_id, span_id, session_id = map(own.get, TARGET)
+        keys, sources = self._columns.keys, self._columns.sources
+        key = _joined([own.get(part, "") for part in keys]) if len(keys) > 1 else own.get("key")
+        source = {sources[s]: own[s] for s in sources if s in own} if sources else None
         rows = entry.rows - entry.superseded
         if options.evaluator:
             evaluator, version = options.evaluator
@@ -177,22 +172,22 @@ class RowReader:
                 span_id=span_id,
                 session_id=session_id,
                 timestamp=own.get("timestamp"),
-                source=source or None,
+                source=source,
             )
             return GoodRow(drafted, rows, repr(drafted.piece.target))
         actor = own.get("actor") or options.actor or ""
         piece = identify(
             options.workspace_id, options.feedback_type, actor, trace_id, span_id, session_id, key
         )
-        drafted = draft(piece, judgement, own.get("timestamp"), source or None)
+        drafted = draft(piece, judgement, own.get("timestamp"), source)
         variant = str(entry.row.line) if self.is_anonymous(entry) else ""
         return GoodRow(drafted, rows, variant)
 
 
 def _joined(parts: list[str]) -> str | None:
     """A key from its columns. Different parts never give the same key."""
-    if len(parts) == 1 or not any(parts):
-        return parts[0] or None
+    if not any(parts):
+        return None
     return "|".join(part.replace("\\", "\\\\").replace("|", "\\|") for part in parts)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scorewire.errors import StorageError
 from scorewire.tables.rows import Entry, GoodRow
 from scorewire.workspace.database import PAGE_SIZE
-from scorewire.workspace.pieces import Draft
+from scorewire.workspace.pieces import Draft, Piece
 
 _BATCH_LENGTH = 1000
 
@@ -45,9 +45,11 @@ class Spool:
             yield (pickle.loads(pickled) for _, pickled in group)
 
     def add(self, line: int, row: GoodRow) -> None:
+        piece, rest = row.draft.piece, row.draft[1:]
+        pickled = pickle.dumps((tuple(piece), rest))  # plain tuples pickle much faster
         self._connection.execute(
             "INSERT INTO rows VALUES (?, ?, ?, ?, ?)",
-            (line, row.draft.piece.row_key, row.rows, row.variant, pickle.dumps(row.draft)),
+            (line, piece.row_key, row.rows, row.variant, pickled),
         )
 
     def find_repeats(self) -> int:
@@ -84,7 +86,8 @@ class Spool:
             "SELECT line, rows.rows, draft FROM rows LEFT JOIN repeats USING (piece)"
             " WHERE last IS NULL OR (line = last AND NOT collide) ORDER BY line"
         ):
-            batch.append(Waiting(line, rows, pickle.loads(pickled)))
+            piece, rest = pickle.loads(pickled)
+            batch.append(Waiting(line, rows, Draft(Piece(*piece), *rest)))
             size += len(pickled)
             if len(batch) == _BATCH_LENGTH or size > PAGE_SIZE:
                 yield batch
