@@ -12,7 +12,6 @@ from tests.support.samples import Review, a_score, many_scores, quick_mirror
 from tests.support.server import Reply
 
 REPEATS = ["conflicts", "is_ignored", "replaces", "doubles"]
-slow = pytest.mark.service
 
 
 def on_run(id="s1", **fields):  # noqa: A002
@@ -24,13 +23,14 @@ def values(langsmith):
     return [(row["score"], row["comment"]) for row in langsmith.rows]
 
 
+@pytest.mark.service  # slow: each run makes thousands of requests
 @pytest.mark.parametrize(
     "switches",
     [
         {},
-        pytest.param({"repeats": "is_ignored", "lag": 2, "deleted": "is_ignored"}, marks=slow),
-        pytest.param({"repeats": "doubles", "deleted": "comes_back"}, marks=slow),
-        pytest.param({"repeats": "replaces", "deleted": "conflicts"}, marks=slow),
+        {"repeats": "is_ignored", "lag": 2, "deleted": "is_ignored"},
+        {"repeats": "doubles", "deleted": "comes_back"},
+        {"repeats": "replaces", "deleted": "conflicts"},
     ],
     ids=str,
 )
