@@ -3,6 +3,7 @@
 import json
 from collections import deque
 from datetime import UTC, datetime
+from operator import itemgetter
 from uuid import UUID, uuid4
 
 from scorewire import Score
@@ -20,9 +21,9 @@ class LangSmithStandIn(LoopbackServer):
     repeats: what a second POST of an id does: conflicts, is_ignored, replaces or doubles.
     lag: how many more requests it takes for a write to show.
     deleted: what becomes of a deleted row: is_gone, comes_back when its key is next written to
-        its run, or its id stays taken, and either conflicts or is_ignored.
+        its target, or its id stays taken, and either conflicts or is_ignored.
     missing_runs: feedback on one of `absent_runs` is: refused, kept or dropped.
-    longest_text: where values and comments are cut, without a word.
+    longest_text: past this, a comment is cut and a value dropped, without a word.
     """
 
     def __init__(
@@ -132,9 +133,8 @@ class LangSmithStandIn(LoopbackServer):
         return Reply(200, answer)
 
     def _raise_the_dead(self, row):
-        for dead in [
-            d for d in self._graves if (d["run_id"], d["key"]) == (row["run_id"], row["key"])
-        ]:
+        place = itemgetter("key", "run_id", "feedback_thread_id")
+        for dead in [grave for grave in self._graves if place(grave) == place(row)]:
             self._graves.remove(dead)
             if not _with_id(self.rows, dead["id"]):
                 self.rows.append(dead)
@@ -143,6 +143,7 @@ class LangSmithStandIn(LoopbackServer):
         tests = {
             "session": lambda row, given: row["session_id"] == given,
             "run": lambda row, given: row["run_id"] == given,
+            "feedback_thread_id": lambda row, given: row["feedback_thread_id"] == given,
             "key": lambda row, given: row["key"] == given,
             "has_score": lambda row, given: (row["score"] is not None) == (given == "true"),
             "has_comment": lambda row, given: bool(row["comment"]) == (given == "true"),
@@ -166,9 +167,10 @@ class LangSmithStandIn(LoopbackServer):
         kept = dict(body)
         if kept.get("score") is not None:
             kept["score"] = float(kept["score"])
-        for part in ("value", "comment"):
-            if isinstance(kept.get(part), str):
-                kept[part] = kept[part][: self.longest_text]
+        if kept.get("comment"):
+            kept["comment"] = kept["comment"][: self.longest_text]
+        if self.longest_text and len(str(kept.get("value"))) > self.longest_text:
+            kept["value"] = None
         return kept
 
 

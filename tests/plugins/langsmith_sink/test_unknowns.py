@@ -80,7 +80,7 @@ async def test_the_edit_wins_over_a_first_version_that_shows_very_late(langsmith
 async def test_an_edit_that_shows_very_late_does_not_outlast_the_next(langsmith, sink):
     await sink.record([on_run(value=1)])
     langsmith.lag = math.inf
-    with pytest.raises(TargetsMissing, match="took the edit"):
+    with pytest.raises(TargetsMissing, match="may be behind"):
         await sink.record([on_run(value=2, revision=1)])
     await sink.record([on_run(value=1, revision=2)])
     assert values(langsmith) == [(1, None)]
@@ -93,14 +93,15 @@ async def test_a_delete_that_does_not_show_is_no_success(langsmith, sink):
         await sink.delete(on_run())
 
 
-async def test_a_withdrawn_rating_does_not_come_back_with_the_next(langsmith, sink, workspace):
+@pytest.mark.parametrize("on", [{"trace_id": RUN}, {"session_id": "chat-7"}], ids=["run", "thread"])
+async def test_a_withdrawn_rating_does_not_come_back_with_the_next(langsmith, sink, workspace, on):
     langsmith.deleted = "comes_back"
     mirror = quick_mirror(workspace, sink)
-    await workspace.give(Review(rating=1), actor="ann", trace_id=RUN)
+    await workspace.give(Review(rating=1), actor="ann", **on)
     await mirror.drain()
-    await workspace.withdraw(Review, actor="ann", trace_id=RUN)
+    await workspace.withdraw(Review, actor="ann", **on)
     await mirror.drain()
-    await workspace.give(Review(rating=5), actor="bob", trace_id=RUN)
+    await workspace.give(Review(rating=5), actor="bob", **on)
     await mirror.drain()
     assert values(langsmith) == [(5, None)]
 
@@ -176,3 +177,22 @@ async def test_text_that_langsmith_cuts_counts_as_stored(langsmith, sink):
     for letter in "ab":
         await sink.record([on_run(explanation=letter * 1000, timestamp=datetime.now(UTC))])
         assert values(langsmith) == [(4, letter * 300)]
+
+
+async def test_a_value_that_langsmith_drops_is_not_delivered(langsmith, sink):
+    langsmith.longest_text = 300
+    with pytest.raises(TargetsMissing, match="too long"):
+        await sink.record([on_run(value="a" * 301, data_type="TEXT")])
+
+
+async def test_verify_finds_only_real_differences_and_repairs_them(langsmith, sink, workspace):
+    langsmith.deleted, langsmith.longest_text = "comes_back", 300
+    numbers = [1 / 3, 1e-6, 123_456.789012, 4]
+    await workspace.record([on_run(str(n), value=n, explanation="a\0" * 400) for n in numbers])
+    await (mirror := quick_mirror(workspace, sink)).drain()
+    assert (await mirror.verify()).first == ()
+    langsmith.rows.pop()
+    langsmith.rows[0]["comment"] = None
+    found = await mirror.verify(repair=True)
+    assert (found.checked, found.missing, found.different) == (4, 1, 1)
+    assert (await mirror.verify()).first == ()

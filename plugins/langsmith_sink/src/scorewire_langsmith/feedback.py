@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID, uuid5
 
 from pydantic_core import to_json
@@ -28,6 +28,19 @@ _OUR_IDS = UUID("b1f3c0de-6a52-4c8e-9d17-3e5f0a7c24d9")  # stored in backends: i
 _LARGEST_SCORE = 99_999.9999
 _DECIMALS = 4
 _SHORTEST_CUT = 250
+
+
+class Place(NamedTuple):
+    """A key on a run or a thread, under the names of the listing's filters."""
+
+    key: str
+    run: str | None
+    feedback_thread_id: str | None
+
+
+def place_of(feedback: Json) -> Place:
+    run = feedback.get("run_id")
+    return Place(feedback["key"], run, None if run else feedback.get("feedback_thread_id"))
 
 
 def feedback_id(score_id: str) -> str:
@@ -80,9 +93,7 @@ def shows(held: Json, content: Json, *, or_cut: bool = False) -> bool:
 
 def is_updatable(held: Json, wanted: Json) -> bool:
     """An update changes neither the key, nor the target, nor the data type in the metadata."""
-    parts = ("key", "run_id") if "run_id" in wanted else ("key", "feedback_thread_id")
-    same_type = _data_type(held) == _data_type(wanted)
-    return same_type and all(held.get(part) == wanted[part] for part in parts)
+    return place_of(held) == place_of(wanted) and _data_type(held) == _data_type(wanted)
 
 
 def is_ghost(held: Json) -> bool:

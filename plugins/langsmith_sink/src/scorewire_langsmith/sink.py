@@ -18,11 +18,13 @@ from scorewire import (
 from scorewire_langsmith.feedback import (
     BLANK,
     Json,
+    Place,
     content_of,
     feedback_ids,
     feedback_of,
     is_ghost,
     is_updatable,
+    place_of,
     score_of,
     shows,
 )
@@ -35,6 +37,7 @@ _NOT_SHOWN = (
     "LangSmith took it, but does not show it: its run may be missing, "
     "or LangSmith may be behind, or keep an id that was once deleted"
 )
+_NOT_UPDATED = "LangSmith does not show this value: it may be behind, or the value too long for it"
 
 
 class LangSmithScoreSink(Closing):
@@ -74,21 +77,20 @@ class LangSmithScoreSink(Closing):
 
     async def record(self, scores: Sequence[Score], /) -> None:
         """Raises `TargetsMissing` for scores whose run is missing, or that do not show in time."""
-        written: set[tuple[str, str]] = set()
+        written: set[Place] = set()
 
         async def send(score: Score) -> None:
             wanted = feedback_of(score)
             await self._put(score, wanted)
-            if "run_id" in wanted:
-                written.add((wanted["run_id"], wanted["key"]))
+            written.add(place_of(wanted))
 
         try:
             await record_each(scores, send, concurrency=self.concurrency)
         except TargetsMissing:
             self._project.look_up_again()
             raise
-        for run_id, key in written:
-            await self._delete_ghosts(run_id, key)
+        for place in written:
+            await self._delete_ghosts(place)
 
     async def flush(self) -> None:
         """Nothing is queued."""
@@ -137,17 +139,17 @@ class LangSmithScoreSink(Closing):
             return held is not None and shows(held, content, or_cut=True)
 
         if not is_updated(await self._watch(feedback_id, is_updated)):
-            raise TargetsMissing({score.id: "LangSmith took the edit, but does not show it yet"})
+            raise TargetsMissing({score.id: _NOT_UPDATED})
 
     async def _remove(self, feedback_id: str) -> None:
         await self._project.delete(feedback_id)
         if await self._watch(feedback_id, lambda held: not held):
             raise SinkUnavailable(f"LangSmith still shows the deleted feedback {feedback_id}")
 
-    async def _delete_ghosts(self, run_id: str, key: str) -> None:
+    async def _delete_ghosts(self, place: Place) -> None:
         """Writing a key to a run can bring back what was deleted from it under that key."""
-        filters = {"run": run_id, "key": key, "has_score": "false", "has_comment": "false"}
-        rows = self._project.feedback(filters)
+        filters = {name: given for name, given in place._asdict().items() if given}
+        rows = self._project.feedback(filters | {"has_score": "false", "has_comment": "false"})
         for ghost in {held["id"] async for held in rows if is_ghost(held)}:
             await self._project.delete(ghost)
 
