@@ -1,0 +1,65 @@
+"""Which scores a report is about."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from scorewire import InvalidValue, Score, Workspace
+
+
+class Selection:
+    def __init__(
+        self,
+        where: Mapping[str, Any],
+        pair: Mapping[str, str | Collection[str]],
+        names: Collection[str],
+    ) -> None:
+        self.where = {key: value for key, value in where.items() if value is not None}
+        self.partners = {name: _listed(judges) for name, judges in pair.items()}
+        """For a name that people use, the other names under which judges score the same thing."""
+        self.names = _listed(names)
+
+    def scores(self, workspace: Workspace) -> Iterator[Score]:
+        # No score has both an actor and an evaluator, so each filter is kept to its own side.
+        where = dict(self.where)
+        actor, evaluator, version = (where.pop(k, None) for k in ("actor", "evaluator", "version"))
+        type_name = where.pop("type_name", None) if self.partners else None
+
+        def is_chosen(name: str) -> bool:
+            in_type = type_name in (None, name.partition(".")[0])
+            return in_type and (not self.names or name in self.names)
+
+        partners = {p for name, others in self.partners.items() if is_chosen(name) for p in others}
+        by_people: set[str] = set()
+        by_judges: set[str] = set()
+        for score in workspace.find_sync(**where):
+            if score.evaluator is None:
+                by_people.add(score.name)
+                if actor in (None, score.source.get("actor")) and is_chosen(score.name):
+                    yield score
+            else:
+                by_judges.add(score.name)
+                is_wanted = evaluator in (None, score.evaluator) and version in (
+                    None,
+                    score.version,
+                )
+                if is_wanted and (score.name in partners or is_chosen(score.name)):
+                    yield score
+
+        # A misspelt name would otherwise look like a judge that nobody has checked.
+        _check("nobody has given a score", self.names, by_people | by_judges)
+        for name, others in self.partners.items():
+            _check("no person has given a score", [name], by_people)
+            _check("no judge has given a score", others, by_judges)
+
+
+def _listed(names: str | Collection[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def _check(problem: str, wanted: Collection[str], found: Collection[str]) -> None:
+    for name in wanted:
+        if name not in found:
+            others = ", ".join(sorted(found)[:20]) or "none"
+            raise InvalidValue(
+                f"{problem} named {name!r} (found: {others}); check the spelling and the filters"
+            )

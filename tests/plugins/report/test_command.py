@@ -1,0 +1,95 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from scorewire import open_workspace
+from scorewire.cli import main
+from scorewire_report import report
+from tests.plugins.report.ratings import by_judge, by_person, store
+from tests.support.commands import scorewire
+from tests.support.processes import run_python
+
+PEOPLE, JUDGE = [1, 1, 0, 0] * 10, [1, 0, 0, 0] * 10
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(sides, *arguments):
+        with open_workspace("scorewire.db") as workspace:
+            store(workspace, *sides)
+        return CliRunner().invoke(main, ["report", *arguments], catch_exceptions=False)
+
+    return run
+
+
+def test_another_process_gives_the_same_data_and_page(workspace, database, tmp_path):
+    store(workspace, by_person(PEOPLE), by_judge([value + 0.5 for value in JUDGE], name="a.b"))
+    page = tmp_path / "report.html"
+    options = ["--pair", "review.rating = a.b", "--json", "--output", page]
+    done = scorewire("report", "--workspace", database, *options)
+    result = report(workspace, pair={"review.rating": "a.b"})
+    assert result["scores"][0]["judges"][0]["pairs"] == 40
+    assert json.loads(done.stdout) == result
+    assert page.read_text(encoding="utf-8") == result.to_html()
+
+
+def test_help_loads_nothing_heavy():
+    shown = run_python(
+        "import sys; from scorewire.cli import main\n"
+        "main(['--help'], standalone_mode=False); print('scorewire_report' in sys.modules)\n"
+        "main(['report', '--help'], standalone_mode=False); print('numpy' in sys.modules)"
+    )
+    assert "report  Tell whether a judge" in shown
+    assert shown.splitlines().count("False") == 2
+
+
+def test_the_table_keeps_names_harmless_and_says_what_is_not_paired(run):
+    done = run([by_person(PEOPLE), by_judge([*JUDGE, 1], evaluator="[red]\x1b[2J")])
+    row = " ".join(done.stdout.splitlines()[2].split())
+    assert row.startswith(r"review.rating [red]\x1b[2J v1 40 75% w. kappa 0.50 (")
+    assert "Not paired: 1 of the judges' scores: no person rated the item." in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("sides", "arguments", "complaint"),
+    [
+        ([by_person(PEOPLE), by_judge(JUDGE)], ["0.5"], ""),
+        ([by_person(PEOPLE), by_judge(JUDGE)], ["0.51"], "gpt v1 is 0.5000, below 0.51"),
+        ([by_person([1, 1]), by_judge([1, 1])], ["0"], "undefined: every rating is the same"),
+        ([by_person([1, 2]), by_judge([1.5, 2])], ["0"], "does not apply to fractions"),
+        ([by_judge(JUDGE)], ["0"], "undefined: no person rated"),
+        ([by_person(PEOPLE)], ["0"], "No judge has given a score"),
+        ([], ["0"], "No judge has given a score"),
+        ([by_person(PEOPLE), by_judge(JUDGE), by_judge(["Hi"], data_type="TEXT")], ["0"], ""),
+        (
+            [by_person(PEOPLE), by_judge(JUDGE), by_judge([0.5], name="review.other")],
+            ["0.5", "--score", "review.rating"],
+            "",
+        ),
+    ],
+)
+def test_min_kappa(run, sides, arguments, complaint):
+    done = run(sides, "--json", "--min-kappa", *arguments)
+    assert done.exit_code == bool(complaint)
+    assert complaint in done.stderr
+    assert "scores" in json.loads(done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--output", "scorewire.db"], 2, "ends in .html"),
+        (["--output", "absent/report.html"], 2, "there is no folder"),
+        (["--pair", "review.rating"], 2, "PEOPLES_NAME=JUDGES_NAME"),
+        (["--min-kappa", "nan"], 2, "from -1 to 1"),
+        (["--min-kappa", "60"], 2, "range"),
+        (["--score", "rating"], 1, "named 'rating' (found: review.rating)"),
+        (["--workspace", "absent.db"], 1, "absent.db"),
+    ],
+)
+def test_each_mistake_is_named(run, arguments, status, message):
+    done = run([by_person([1])], *arguments)
+    assert (done.exit_code, message in done.stderr) == (status, True)

@@ -1,0 +1,234 @@
+"""Which ratings count, which pair, and what the report says of them."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import pytest
+from pydantic import BaseModel
+
+from scorewire import Explains, InvalidValue, Verdict, scores
+from scorewire_report import report
+from tests.plugins.report.ratings import (
+    by_judge,
+    by_panel,
+    by_person,
+    compared,
+    only_judge,
+    only_score,
+    report_on,
+    score,
+    store,
+)
+
+MONDAY = datetime(2026, 3, 2, tzinfo=UTC)
+YES_NO = [True, False] * 50
+
+
+class Review(BaseModel):
+    rating: int
+    reason: Annotated[str | None, Explains("rating")] = None
+
+
+def flipped(values, count):
+    return [not value for value in values[:count]] + values[count:]
+
+
+def test_what_was_edited_counts_once_and_what_was_taken_back_not_at_all(workspace):
+    for actor in ("edits", "withdraws", "erased"):
+        workspace.give_sync(Review(rating=1), actor=actor, trace_id="t", session_id="s")
+    workspace.give_sync(Review(rating=5, reason="Right"), actor="edits", trace_id="t")
+    workspace.withdraw_sync(Review, actor="withdraws", trace_id="t")
+    workspace.erase_sync(actor="erased")
+    for rating in (4, 2):
+        verdict = Verdict(value=Review(rating=rating, reason="Wrong"), evaluator="e", version="1")
+        store(workspace, scores(verdict, trace_id="t", session_id="s"))
+    [found] = report(workspace)["scores"]
+    [judge] = found["judges"]
+    assert (found["people"]["ratings"], judge["ratings"], judge["bias"]) == (1, 1, -3)
+    [item] = judge["disagreements"]
+    assert item["people"] == [{"actor": "edits", "value": 5, "explanation": "Right"}]
+    assert item["judge"] == {"value": 2, "explanation": "Wrong"}
+
+
+def test_of_one_raters_scores_for_an_item_the_last_counts():
+    found = only_score(by_person([1]), by_person([2]), by_judge([3]), by_judge([7]))
+    [judge] = found["judges"]
+    assert (judge["pairs"], judge["bias"]) == (1, 5)
+    assert (found["people"]["repeated"], judge["repeated"]) == (1, 1)
+
+
+def test_one_name_with_two_data_types_is_shown_apart():
+    result = report_on(by_person([1, 0]), by_judge([True, False]))
+    shown = [(s["data_type"], s["people"]["ratings"], s["other_types"]) for s in result["scores"]]
+    assert shown == [("BOOLEAN", 0, ["NUMERIC"]), ("NUMERIC", 2, ["BOOLEAN"])]
+
+
+@pytest.mark.parametrize(
+    ("peoples", "judges", "pairs"),
+    [
+        (["a", "b"], ["b", "c"], 1),
+        ([None], ["a"], 1),
+        (["a"], [None], 1),
+        (["a"], ["b"], 0),
+        ([None], ["a", "b"], 0),
+        (["a", "b"], [None], 0),
+        ([None], [None, "a"], 1),
+        ([None, "a"], ["a"], 1),
+    ],
+)
+def test_subjects(peoples, judges, pairs):
+    judge = only_judge(
+        *(by_person([1], subject=subject) for subject in peoples),
+        *(by_judge([1], subject=subject) for subject in judges),
+    )
+    assert judge["pairs"] == pairs
+    assert sum(left["ratings"] for left in judge["unpaired"]) == len(peoples + judges) - 2 * pairs
+    assert all("another subject" in left["reason"] for left in judge["unpaired"])
+
+
+@pytest.mark.parametrize(
+    ("peoples", "judges", "reason"),
+    [
+        ({"trace_id": "t"}, {"trace_id": "t", "session_id": "s"}, None),
+        ({"subject": "a"}, {"subject": "a"}, None),
+        ({"trace_id": "t"}, {"trace_id": "t", "span_id": "a" * 16}, "not the same span"),
+        ({"session_id": "s"}, {"trace_id": "t", "session_id": "s"}, "not the same span"),
+        ({"trace_id": "t", "session_id": "s"}, {"session_id": "s"}, "not the same span"),
+        ({"session_id": "s"}, {"session_id": "z"}, "the judge did not score"),
+        ({}, {"subject": "a"}, "no trace, session or subject"),
+        ({}, {}, "no trace, session or subject"),
+    ],
+)
+def test_targets(peoples, judges, reason):
+    judge = only_judge(
+        [score(1, source={"actor": "ann"}, **peoples), score(1, evaluator="gpt", **judges)]
+    )
+    assert judge["pairs"] == (reason is None)
+    assert reason is None or reason in judge["unpaired"][0]["reason"]
+
+
+def test_other_names_pair_when_asked_even_across_a_type_filter():
+    sides = by_person([1, 2]), by_judge([1, 2], name="auto.stars"), by_judge([1], name="auto.x")
+    judge = only_judge(*sides, pair={"review.rating": "auto.stars"}, type_name="review")
+    assert (judge["name"], judge["pairs"]) == ("auto.stars", 2)
+    with pytest.raises(InvalidValue, match=r"'auto.star' \(found: auto.stars, auto.x\)"):
+        report_on(*sides, pair={"review.rating": "auto.star"})
+
+
+def test_a_filter_on_one_side_leaves_the_other():
+    sides = by_panel([1], [2]), by_judge([3]), by_judge([5], "v2"), by_judge([1], evaluator="x")
+    assert only_judge(*sides, actor="rater-1", evaluator="gpt", version="v2")["bias"] == 3
+    old = by_person([9], "bob", timestamp=MONDAY)
+    result = report_on(*sides, old, until=MONDAY + timedelta(1))
+    assert result["scores"][0]["people"]["mean"] == 9
+
+
+def test_either_side_alone_is_still_shown_and_a_score_from_nobody_is_counted():
+    result = report_on(
+        by_panel([1, 2], [1, 2]),
+        by_judge([2, 4], name="a.q10"),
+        by_judge([1], name="a.q9"),
+        [score(1)],
+    )
+    assert [found["name"] for found in result["scores"]] == ["a.q9", "a.q10", "review.rating"]
+    _, judged, rated = result["scores"]
+    assert (judged["judges"][0]["mean"], judged["people"]["mean"]) == (3, None)
+    assert judged["summary"].startswith("No person has rated this")
+    assert (rated["people"]["alpha"]["nominal"], rated["judges"]) == (1, [])
+    assert result["unattributed"] == 1
+
+
+def test_distribution_and_trend():
+    people = only_score(
+        by_person([1, 3], timestamp=MONDAY + timedelta(2)),
+        by_person([3], "bob", timestamp=MONDAY + timedelta(73)),
+        by_judge([2], timestamp=MONDAY),
+    )["people"]
+    counts = [(part["value"], part["ratings"]) for part in people["distribution"]]
+    assert counts == [(1, 1), (2, 0), (3, 2)]
+    assert people["trend"] == [
+        {"start": "2026-03-02", "ratings": 2, "mean": 2},
+        {"start": "2026-05-11", "ratings": 1, "mean": 3},
+    ]
+
+
+@pytest.mark.parametrize("values", [[n / 7 for n in range(40)], [f"c{n}" for n in range(40)]])
+def test_many_values_are_merged_and_none_is_lost(values):
+    judge = compared(values, values[::-1])
+    assert len(judge["distribution"]) <= 12
+    assert sum(part["ratings"] for part in judge["distribution"]) == 40
+    assert judge["scatter"] or sum(map(sum, judge["confusion"]["counts"])) == 40
+
+
+@pytest.mark.parametrize(
+    ("people", "judge", "verdict", "words"),
+    [
+        (YES_NO[:29], YES_NO, "too few pairs", "they share 29 items"),
+        (YES_NO, YES_NO, "very good", "kappa is 1.00 (0.92 to 1.00)"),
+        (YES_NO, flipped(YES_NO, 20), "moderate to good", "kappa is 0.60"),
+        (YES_NO, flipped(YES_NO, 46), "could be chance", "not shown to agree"),
+        (YES_NO, flipped(YES_NO, 90), "worse than chance", "less than chance"),
+        ([True] * 40, [True] * 40, "undefined", "every rating is the same"),
+        ([1, 2] * 20, [3.5, 4.5, 3.4, 4.6] * 10, "very good", "scores 2.50 higher"),
+        ([1] * 39 + [5], [1] * 39 + [4], "no interval", "vary too little"),
+        ([1] * 39 + [5], [1] * 39 + [5], "could be chance", "weighted kappa is 1.00 (-"),
+        ([1, None], [None, 1], "no pairs", "different items"),
+    ],
+)
+def test_the_sentence_follows_the_interval(people, judge, verdict, words):
+    found = only_score(by_person(people), by_judge(judge))
+    assert found["judges"][0]["verdict"] == verdict
+    assert words in found["summary"]
+
+
+def test_the_corrected_mean_comes_with_its_condition():
+    said = compared([True] * 20 + [False] * 20, [True] * 24 + [False] * 16 + [True] * 60)
+    assert "yes to 84% of 100 items; from the 40 that people rated" in said["correction"]
+    assert "yes to 74%, between" in said["correction"]
+    assert "only if the rated items are a random sample" in said["correction"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [(30, 10, "closer"), (10, 30, "further"), (11, 10, "no clear change")],
+)
+def test_versions_are_compared_in_order_of_time_on_the_items_that_both_judged(old, new, verdict):
+    [comparison] = only_score(
+        by_person([*YES_NO, True]),
+        by_judge([*flipped(YES_NO, new), False], "april", timestamp=MONDAY + timedelta(30)),
+        by_judge(flipped(YES_NO, old), "march", timestamp=MONDAY),
+        by_judge(YES_NO, evaluator="another"),
+    )["comparisons"]
+    assert (comparison["old"], comparison["new"], comparison["items"]) == ("march", "april", 100)
+    assert (comparison["before"], comparison["after"]) == (old / 100, new / 100)
+    assert comparison["verdict"] == verdict
+
+
+def test_the_widest_gaps_come_first_with_text_scores_as_explanations_and_safe_links():
+    text = {"name": "review.reason", "data_type": "TEXT"}
+    result = report_on(
+        by_person([1, 1, 1]),
+        by_judge([2, 5, 1], explanation="x" * 5000),
+        by_person([None, "Mine"], **text),
+        by_person([None, "Not mine"], "bob", **text),
+        by_person([1], session_id="a/b?c#d"),
+        by_judge([4], session_id="a/b?c#d"),
+        trace_url="https://example.com/s/{session_id}?view=1",
+    )
+    first, second, _ = result["scores"][0]["judges"][0]["disagreements"]
+    assert (first["session_id"], first["people"][0]["explanation"]) == ("item-1", "Mine")
+    assert first["judge"]["explanation"] == "x" * 599 + "…"
+    assert second["url"] == "https://example.com/s/a%2Fb%3Fc%23d?view=1"
+
+
+def test_an_item_without_the_id_has_no_link():
+    judge = only_judge(by_person([1]), by_judge([2]), trace_url="https://example.com/{trace_id}")
+    assert judge["disagreements"][0]["url"] is None
+
+
+@pytest.mark.parametrize(
+    "template", ["javascript:{trace_id}", "https://example.com/", "https://example.com/{trace}", ""]
+)
+def test_a_bad_link_is_refused(template):
+    with pytest.raises(InvalidValue, match="must start with https://"):
+        report_on(trace_url=template)
