@@ -1,14 +1,15 @@
-"""One round of the bare floor: sqlite3, uuid5 and httpx, with no checks, edits or retries."""
+"""The bare floor: sqlite3, uuid5 and httpx, with no checks, edits or retries."""
 
-import asyncio
 import json
 import sqlite3
-import sys
+import time
+from functools import partial
 from uuid import NAMESPACE_URL, uuid5
 
 import httpx
 
 from benchmarks import work
+from benchmarks.stand_in import running_stand_in
 
 DATA_TYPES = {"rating": "NUMERIC", "resolved": "BOOLEAN", "reason": "TEXT"}
 PIECES_PER_REQUEST = 1000 // work.SCORES_PER_PIECE
@@ -27,49 +28,69 @@ def scores_of(about, value):
     ]
 
 
-async def one_round(folder, url, pieces):
-    figures, total, memory = {}, pieces * work.SCORES_PER_PIECE, {}
-    client = httpx.Client(base_url=url)
-    database = sqlite3.connect(f"{folder}/backlog.db", isolation_level=None)
-    database.executescript(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-        "CREATE TABLE log (seq INTEGER PRIMARY KEY, value); CREATE TABLE cursor (seq)"
-    )
+class Log:
+    def __init__(self, path):
+        self.database = sqlite3.connect(path)
+        self.database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            "CREATE TABLE log (seq INTEGER PRIMARY KEY, value); CREATE TABLE cursor (seq)"
+        )
 
-    def give(number):
-        database.execute("INSERT INTO log VALUES (NULL, ?)", [json.dumps(work.piece(number))])
+    async def give(self, *numbers):
+        with self.database:
+            rows = [[json.dumps(work.piece(number))] for number in numbers]
+            self.database.executemany("INSERT INTO log VALUES (NULL, ?)", rows)
 
-    def post(scores):
-        usual = {"type": "score-create", "timestamp": "2026-01-01T00:00:00Z"}
-        batch = [{"id": score["id"], **usual, "body": score} for score in scores]
-        client.post("/api/public/ingestion", json={"batch": batch}).raise_for_status()
-
-    async def drain(send, after=0):
+    async def drain(self, send, after=0):
         query = "SELECT seq, value FROM log WHERE seq > ? ORDER BY seq LIMIT ?"
-        while rows := database.execute(query, [after, PIECES_PER_REQUEST]).fetchall():
+        while rows := self.database.execute(query, [after, PIECES_PER_REQUEST]).fetchall():
             send([score for seq, text in rows for score in scores_of(str(seq), json.loads(text))])
-            database.execute("INSERT INTO cursor VALUES (?)", [after := rows[-1][0]])
+            with self.database:
+                self.database.execute("INSERT INTO cursor VALUES (?)", [after := rows[-1][0]])
 
-    async def give_all():
-        for number in range(pieces):
-            give(number)
-
-    async def give_and_send(sample):
-        give(sample)
-        await drain(post, after=pieces + sample)
-
-    figures["give"] = await work.per_second(pieces, give_all())
-    figures["langfuse"] = await work.per_second(total, drain(post))
-    work.check_arrived(work.ask_stand_in(url, "state")["scores"], pieces)
-    to_memory = drain(lambda scores: memory.update((score["id"], score) for score in scores))
-    figures["memory"] = await work.per_second(total, to_memory)
-    work.check_arrived(len(memory), pieces)
-    value = work.piece(1)
-    figures["scores"] = work.microseconds_per_call(lambda: scores_of(work.TRACE, value))
-    figures["same"] = await work.milliseconds_to_backend(give_and_send, url)
-    figures["import"] = work.import_seconds("from pydantic import BaseModel")
-    return figures
+    async def to_langfuse(self, pieces, seconds_per_request):
+        with running_stand_in(seconds_per_request) as url, httpx.Client(base_url=url) as client:
+            drain = self.drain(partial(post, client))
+            return await work.scores_per_second(pieces, drain, partial(work.scores_at, url))
 
 
-if __name__ == "__main__":
-    print(json.dumps(asyncio.run(one_round(sys.argv[1], sys.argv[2], int(sys.argv[3])))))
+def post(client, scores):
+    usual = {"type": "score-create", "timestamp": "2026-01-01T00:00:00Z"}
+    batch = [{"id": score["id"], **usual, "body": score} for score in scores]
+    client.post("/api/public/ingestion", json={"batch": batch}).raise_for_status()
+
+
+async def one_caller(folder, pieces):
+    log, memory = Log(f"{folder}/log.db"), {}
+    figures = {"give": await work.gives_per_second(log.give, pieces)}
+    figures["langfuse"] = await log.to_langfuse(pieces, 0.02)
+    drain = log.drain(lambda scores: memory.update((score["id"], score) for score in scores))
+    figures["memory"] = await work.scores_per_second(pieces, drain, lambda: len(memory))
+    figures["scores"] = work.microseconds_to_map(partial(scores_of, work.TRACE, work.piece(1)))
+    return figures | {"import": work.import_seconds("from pydantic import BaseModel")}
+
+
+async def crowd(path, seconds, *_):
+    """As if all the givers always shared one commit."""
+    log, given, started = Log(path), 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - started) < seconds:
+        await log.give(*range(given, given := given + work.GIVERS))
+    work.check(*log.database.execute("SELECT count(*) FROM log").fetchone(), given, "gives stored")
+    return {"give": given / elapsed}
+
+
+async def backlog(folder, pieces):
+    log = Log(f"{folder}/log.db")
+    await log.give(*range(pieces))
+    return {"near": await log.to_langfuse(pieces, 0.02), "far": await log.to_langfuse(pieces, 0.2)}
+
+
+async def delays(folder, samples, start_at):
+    log = Log(f"{folder}/log.db")
+    with running_stand_in(0.02) as url, httpx.Client(base_url=url) as client:
+
+        async def give_and_send(sample):
+            await log.give(sample)
+            await log.drain(partial(post, client), after=sample)
+
+        return {"same": await work.delay_to_backend(give_and_send, url, samples, start_at)}

@@ -1,15 +1,16 @@
-"""One round of Scorewire."""
+"""Scorewire's side of each comparison. The release runs it too, so it uses only what 0.1 has."""
 
 import asyncio
-import json
-import sys
-from contextlib import asynccontextmanager
+import statistics
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
-from benchmarks import work
+from benchmarks import commands, work
+from benchmarks.far_away import far_away
+from benchmarks.stand_in import running_stand_in
 from scorewire import Feedback, FeedbackMirror, Verdict, get_sink, open_workspace, scores
 
 
@@ -24,49 +25,117 @@ async def give(workspace, number, reason=None):
     await workspace.give(feedback, actor="user", session_id=f"session-{number}")
 
 
+def give_sync(workspace, number):
+    feedback = Helpfulness(**work.piece(number))
+    workspace.give_sync(feedback, actor="user", session_id=f"session-{number}")
+
+
+def langfuse_at(url):
+    return get_sink("langfuse", base_url=url, public_key="pk", secret_key="sk")
+
+
 @asynccontextmanager
-async def following(workspace, sink):
-    task = asyncio.create_task(FeedbackMirror(workspace, sink, cursor="follower").follow())
-    yield
-    task.cancel()
-    await asyncio.wait([task])
+async def opened(database, away=0):
+    with far_away(database, away) if away else nullcontext([database]) as (url, *_):
+        async with open_workspace(url) as workspace:
+            yield workspace
 
 
-async def one_round(folder, url, pieces):
-    figures, total = {}, pieces * work.SCORES_PER_PIECE
-    workspace = open_workspace(f"{folder}/backlog.db")
-    langfuse = get_sink("langfuse", base_url=url, public_key="pk", secret_key="sk")
+def following(workspace, sink):
+    return work.running(FeedbackMirror(workspace, sink, cursor="follower").follow())
 
-    async def give_all():
-        for number in range(pieces):
-            await give(workspace, number)
 
-    figures["give"] = await work.per_second(pieces, give_all())
-    drain = FeedbackMirror(workspace, langfuse, cursor="langfuse").drain()
-    figures["langfuse"] = await work.per_second(total, drain)
-    work.check_arrived(work.ask_stand_in(url, "state")["scores"], pieces)
-    memory = get_sink("memory")
+async def to_langfuse(workspace, pieces, seconds_per_request, cursor):
+    with running_stand_in(seconds_per_request) as url:
+        drain = FeedbackMirror(workspace, langfuse_at(url), cursor=cursor).drain()
+        return await work.scores_per_second(pieces, drain, partial(work.scores_at, url))
+
+
+async def one_caller(folder, pieces):
+    workspace, memory = open_workspace(f"{folder}/log.db"), get_sink("memory")
+    figures = {"give": await work.gives_per_second(partial(give, workspace), pieces)}
+    figures["langfuse"] = await to_langfuse(workspace, pieces, 0.02, "langfuse")
     drain = FeedbackMirror(workspace, memory, cursor="memory").drain()
-    figures["memory"] = await work.per_second(total, drain)
-    work.check_arrived(len(memory.scores), pieces)
-
+    figures["memory"] = await work.scores_per_second(pieces, drain, lambda: len(memory.scores))
     value = Helpfulness(**work.piece(1))
     verdict = Verdict(value=value, evaluator="judge", version="1", trace_id=work.TRACE)
-    figures["scores"] = work.microseconds_per_call(partial(scores, verdict))
-
-    workspace = open_workspace(f"{folder}/same.db")
-    async with following(workspace, langfuse):
-        figures["same"] = await work.milliseconds_to_backend(partial(give, workspace), url)
-    stopwatch = work.StopwatchSink()
-    async with following(open_workspace(f"{folder}/other.db"), stopwatch):
-        figures["other"] = await stopwatch.milliseconds_from(__spec__.name, f"{folder}/other.db")
-        figures["idle"] = await work.idle_percent_of_a_core()
-    figures["import"] = work.import_seconds("import scorewire")
-    return figures
+    figures["scores"] = work.microseconds_to_map(partial(scores, verdict))
+    return figures | {"import": work.import_seconds("import scorewire")}
 
 
-if __name__ == "__main__":
-    if sys.argv[1] == "give-with-the-time":
-        asyncio.run(work.give_with_the_time(partial(give, open_workspace(sys.argv[2]))))
-    else:
-        print(json.dumps(asyncio.run(one_round(sys.argv[1], sys.argv[2], int(sys.argv[3])))))
+async def crowd(database, seconds, style, away):
+    async with opened(database, away) as workspace:
+        await give(workspace, -1)
+        if style == "tasks":
+            given, rate = await work.crowd_of_tasks(partial(give, workspace), seconds)
+        else:
+            given, rate = work.crowd_of_threads(partial(give_sync, workspace), seconds)
+    async with opened(database) as workspace:
+        work.check(await workspace.head_seq() - 1, given, "gives stored")
+    return {"give": rate}
+
+
+async def round_trips(database):
+    counts = []
+    with far_away(database, 0) as (url, so_far), open_workspace(url) as workspace:
+        for number in range(120):
+            before = so_far()
+            await give(workspace, number)
+            counts.append(so_far() - before)
+        work.check(await workspace.head_seq(), len(counts), "gives stored")
+    warm = counts[20:]  # connected, and with statements prepared
+    return {"median": statistics.median(warm), "mean": statistics.mean(warm)}
+
+
+async def backlog(folder, pieces):
+    await asyncio.to_thread(commands.import_pieces, f"{folder}/log.db", pieces, "a")
+    async with opened(f"{folder}/log.db") as workspace:
+        near = [await to_langfuse(workspace, pieces, 0.02, f"near-{n}") for n in range(3)]
+        far = await to_langfuse(workspace, pieces, 0.2, "far")
+    return {"near": statistics.median(near), "far": far}
+
+
+async def delays(folder, samples, start_at):
+    with running_stand_in(0.02) as url:
+        async with opened(f"{folder}/same.db") as workspace, following(workspace, langfuse_at(url)):
+            same = await work.delay_to_backend(partial(give, workspace), url, samples, start_at)
+    path, stopwatch = f"{folder}/other.db", work.StopwatchSink()
+    async with opened(path) as workspace, following(workspace, stopwatch):
+        other = await stopwatch.delay_from("ours", path, samples)
+        return {"same": same, "other": other, "idle": await work.idle_percent_of_a_core()}
+
+
+async def after_quiet(folder):
+    path, stopwatch = f"{folder}/log.db", work.StopwatchSink()
+    async with opened(path) as workspace, following(workspace, stopwatch):
+        return {"other": await stopwatch.delay_after_quiet("ours", path)}
+
+
+async def give_with_the_time(path, *pace):
+    async with opened(path) as workspace:
+        await work.give_with_the_time(partial(give, workspace), *pace)
+
+
+async def idle(databases, mirrors):
+    """Each mirror delivers before and after, so it had started and was still alive."""
+    sink, workspaces = get_sink("memory"), []
+
+    async def deliver_one_each(number):
+        async def all_arrived():
+            return len(sink.scores) == number * mirrors * work.SCORES_PER_PIECE
+
+        for workspace in workspaces:
+            await give(workspace, number)
+        await work.until(all_arrived, 30)
+
+    async with AsyncExitStack() as stack:
+        for n in range(mirrors):
+            workspace = open_workspace(databases[n % len(databases)], workspace_id=f"tenant-{n}")
+            workspaces.append(stack.enter_context(workspace))
+        for workspace in workspaces:
+            await stack.enter_async_context(following(workspace, sink))
+        await deliver_one_each(1)
+        await asyncio.sleep(1)
+        percent = await work.idle_percent_of_a_core()
+        await deliver_one_each(2)
+    return {"idle": percent}

@@ -1,9 +1,7 @@
-"""One round of artifactr with evalr and the Langfuse SDK, at their default settings."""
+"""The peer: artifactr with evalr and the Langfuse SDK, at their default settings."""
 
 import asyncio
-import json
-import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import Annotated
 
@@ -18,6 +16,7 @@ from langfuse import Langfuse
 from pydantic import Field
 
 from benchmarks import work
+from benchmarks.stand_in import running_stand_in
 
 
 class Helpfulness(artifactr.Feedback, targets=["thread"]):
@@ -45,12 +44,17 @@ async def opened(path):
     await engine.dispose()
 
 
-@asynccontextmanager
-async def following(workspace, sink, cursor="follower"):
-    task = asyncio.create_task(FeedbackMirror(workspace, sink, cursor=cursor).follow())
-    yield
-    task.cancel()
-    await asyncio.wait([task])
+def following(workspace, sink, cursor="follower"):
+    return work.running(FeedbackMirror(workspace, sink, cursor=cursor).follow())
+
+
+@contextmanager
+def langfuse():
+    """The client also sends the peer's spans, so the stand-in must outlive all other work."""
+    with running_stand_in(0.02) as url:
+        client = Langfuse(base_url=url, public_key="pk", secret_key="sk")
+        yield client, url
+        client.shutdown()
 
 
 async def drain(workspace, sink, cursor, flush=lambda: None):
@@ -61,48 +65,51 @@ async def drain(workspace, sink, cursor, flush=lambda: None):
         return await workspace.cursor(cursor) >= head
 
     async with following(workspace, sink, cursor):
-        await work.until(at_head)
+        await work.until(at_head, 600)
     flush()
 
 
-async def one_round(folder, url, pieces):
-    figures, total = {}, pieces * work.SCORES_PER_PIECE
-    client = Langfuse(base_url=url, public_key="pk", secret_key="sk")
-    langfuse, memory = LangfuseScoreSink(client), InMemoryScoreSink()
-    async with opened(f"{folder}/backlog.db") as (workspace, give):
-
-        async def give_all():
-            for number in range(pieces):
-                await give(number)
-
-        figures["give"] = await work.per_second(pieces, give_all())
-        to_langfuse = drain(workspace, langfuse, "langfuse", client.flush)
-        figures["langfuse"] = await work.per_second(total, to_langfuse)
-        work.check_arrived(work.ask_stand_in(url, "state")["scores"], pieces)
-        figures["memory"] = await work.per_second(total, drain(workspace, memory, "memory"))
-        work.check_arrived(len(memory.scores), pieces)
-
+async def one_caller(folder, pieces):
+    with langfuse() as (client, url):
+        async with opened(f"{folder}/log.db") as (workspace, give):
+            figures = {"give": await work.gives_per_second(give, pieces)}
+            sending = drain(workspace, LangfuseScoreSink(client), "langfuse", client.flush)
+            arrived = partial(work.scores_at, url)
+            figures["langfuse"] = await work.scores_per_second(pieces, sending, arrived)
+            sink = InMemoryScoreSink()
+            sending, arrived = drain(workspace, sink, "memory"), lambda: len(sink.scores)
+            figures["memory"] = await work.scores_per_second(pieces, sending, arrived)
     value = Helpfulness(**work.piece(1))
     verdict = evalr.Verdict(value=value, evaluator="judge", version="1", trace_id=work.TRACE)
-    figures["scores"] = work.microseconds_per_call(partial(evalr.scores, verdict))
-
-    async with opened(f"{folder}/same.db") as (workspace, give), following(workspace, langfuse):
-        figures["same"] = await work.milliseconds_to_backend(give, url)
-    stopwatch = work.StopwatchSink()
-    async with opened(f"{folder}/other.db") as (workspace, _), following(workspace, stopwatch):
-        figures["other"] = await stopwatch.milliseconds_from(__spec__.name, f"{folder}/other.db")
-        figures["idle"] = await work.idle_percent_of_a_core()
-    figures["import"] = work.import_seconds("import evalr")
-    return figures
+    figures["scores"] = work.microseconds_to_map(partial(evalr.scores, verdict))
+    return figures | {"import": work.import_seconds("import evalr")}
 
 
-async def give_with_the_time(path):
+async def crowd(path, seconds, *_):
+    async with opened(path) as (workspace, give):
+        before = await workspace.head_seq()
+        given, rate = await work.crowd_of_tasks(give, seconds)
+        work.check(await workspace.head_seq() - before, given, "gives stored")
+    return {"give": rate}
+
+
+async def delays(folder, samples, start_at):
+    with langfuse() as (client, url):
+        sink = LangfuseScoreSink(client)
+        async with opened(f"{folder}/same.db") as (workspace, give), following(workspace, sink):
+            same = await work.delay_to_backend(give, url, samples, start_at)
+        path, stopwatch = f"{folder}/other.db", work.StopwatchSink()
+        async with opened(path) as (workspace, _), following(workspace, stopwatch):
+            other = await stopwatch.delay_from("peer", path, samples)
+            return {"same": same, "other": other, "idle": await work.idle_percent_of_a_core()}
+
+
+async def after_quiet(folder):
+    path, stopwatch = f"{folder}/log.db", work.StopwatchSink()
+    async with opened(path) as (workspace, _), following(workspace, stopwatch):
+        return {"other": await stopwatch.delay_after_quiet("peer", path)}
+
+
+async def give_with_the_time(path, *pace):
     async with opened(path) as (_, give):
-        await work.give_with_the_time(give)
-
-
-if __name__ == "__main__":
-    if sys.argv[1] == "give-with-the-time":
-        asyncio.run(give_with_the_time(sys.argv[2]))
-    else:
-        print(json.dumps(asyncio.run(one_round(sys.argv[1], sys.argv[2], int(sys.argv[3])))))
+        await work.give_with_the_time(give, *pace)

@@ -1,84 +1,132 @@
-"""Whether time per piece and memory stay flat as the log grows."""
+"""Steps that show whether time per piece and memory stay flat as the log grows."""
 
 import asyncio
-import contextlib
-import io
 import os
-import statistics
-import subprocess
-import sys
+import sqlite3
 import time
+from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks import work
-from benchmarks.ours import Helpfulness
-from scorewire import Score, get_sink, open_workspace
-from scorewire.cli import main as command
+import psycopg
+
+from benchmarks import commands, work
+from benchmarks.awkward import score
+from benchmarks.commands import about, cost
+from benchmarks.ours import Helpfulness, give_sync
+from benchmarks.stand_in import running_stand_in
+from scorewire import get_sink, open_workspace
+
+GIVES = 200
 
 
-def measure_log(folder, database, url, pieces):
-    """Import, drain and export run as commands, so that each has a peak memory of its own."""
-    ratings, export = Path(folder, "ratings.csv"), Path(folder, "export.csv")
-    with ratings.open("w") as file:
-        file.write("actor,session_id,rating,resolved,reason\n")
-        for n in range(pieces):
-            file.write(f"user,session-{n},{','.join(map(str, work.piece(n).values()))}\n")
+def mirror(database, pieces, url):
     keys = ["-o", f"base_url={url}", "-o", "public_key=pk", "-o", "secret_key=sk"]
-    work.ask_stand_in(url, "reset")
-    figures = {}
-    for step, arguments in {
-        "import": ["import", ratings, "--types", "benchmarks.ours", "--type", "helpfulness"],
-        "drain": ["mirror", "langfuse", "--once", *keys],
-        "export": ["export"],
-    }.items():
-        seconds, megabytes = _run_command([*arguments, "--workspace", database], export)
-        figures[f"{step}, µs a piece"] = seconds / pieces * 1e6
-        figures[f"{step}, peak MB"] = megabytes
-    work.check_arrived(work.ask_stand_in(url, "state")["scores"], pieces)
-    with export.open() as lines:
-        work.check_arrived(sum(1 for _ in lines) - 1, pieces)
-    os.sync()  # so that writing the export back does not slow what follows
-    feedback = Helpfulness(**work.piece(1))
+    seconds, _ = commands.run(database, "mirror", "langfuse", "--once", *keys)
+    work.check(work.scores_at(url), pieces * work.SCORES_PER_PIECE, "scores arrived")
+    return cost(seconds, pieces)
+
+
+def export(database, pieces):
+    seconds, lines = commands.run(database, "export", read=lambda rows: sum(1 for _ in rows))
+    work.check(lines - 1, pieces * work.SCORES_PER_PIECE, "scores exported")
+    return cost(seconds, pieces)
+
+
+def use(database, pieces, prefix):
+    os.sync()  # so that writing earlier steps back does not slow this one
     with open_workspace(database) as workspace:
-        figures["give, ms"] = _median_milliseconds(
-            1000, lambda n: workspace.give_sync(feedback, actor="late", session_id=str(n))
-        )
-    with contextlib.redirect_stdout(io.StringIO()):
-        figures["status, ms"] = _median_milliseconds(
-            50, lambda _: command(["status", "--workspace", database], standalone_mode=False)
-        )
+
+        def get(number):
+            found = workspace.get_sync(Helpfulness, **about(number, pieces, 4, prefix))
+            work.check(found.reason, work.piece(number)["reason"], "the reason")
+
+        figures = _find(workspace, pieces, 4, prefix, 4 * work.SCORES_PER_PIECE)
+        figures["get"] = work.median_milliseconds(get, range(0, pieces, pieces // 100))
+        head = asyncio.run(workspace.head_seq())
+        numbers = range(head, head + GIVES)
+        figures["give"] = work.median_milliseconds(lambda n: give_sync(workspace, n), numbers)
+        work.check(asyncio.run(workspace.head_seq()) - head, GIVES, "gives stored")
+
+        person, started = about(0, pieces, 4, prefix)["actor"], time.perf_counter()
+        work.check(workspace.erase_sync(actor=person), 4 * work.SCORES_PER_PIECE, "scores erased")
+        figures["erase"] = time.perf_counter() - started
+        work.check(list(workspace.find_sync(actor=person)), [], "scores left")
+    status = work.median_milliseconds(lambda _: commands.run(database, "status"), range(9))
+    return figures | {"status": status}
+
+
+def find_recorded(database, count):
+    def recorded(number):
+        target = about(number, count, 10, "a")
+        return score(number, source={"actor": target.pop("actor")}, **target)
+
+    with open_workspace(database) as workspace:
+        for start in range(0, count, 1000):
+            workspace.record_sync([recorded(n) for n in range(start, min(start + 1000, count))])
+        return _find(workspace, count, 10, "a", 10)
+
+
+def prune(database, pieces):
+    """Everything, with no cursor left to hold it back."""
+    before = _bytes(database)
+    with open_workspace(database) as workspace:
+        workspace.drop_cursor_sync("langfuse")
+        started = time.perf_counter()
+        events = workspace.prune_sync(before=datetime.now(UTC))
+        figures = cost(time.perf_counter() - started, events)
+        work.check((events >= pieces, list(workspace.find_sync())), (True, []), "pruned, and left")
+    pieces += GIVES
+    return figures | {"before": before / pieces, "after": _bytes(database) / pieces}
+
+
+def compact(database, pieces):
+    if "://" in database:
+        with psycopg.connect(database, autocommit=True) as connection:
+            for table in _tables(connection):
+                connection.execute(f"VACUUM FULL {table}")
+    else:
+        with closing(sqlite3.connect(database)) as connection:
+            connection.execute("VACUUM")
+    return {"bytes": _bytes(database) / (pieces + GIVES)}
+
+
+async def otel(count, call_sizes):
+    scores = [score(n, id=f"otel-{n:08}", trace_id=work.TRACE) for n in range(count)]
+    figures = {}
+    with running_stand_in(0) as url:
+        sink = get_sink("otel", endpoint=f"{url}/v1/logs")
+        await sink.record(scores[:1])
+        for size in call_sizes:
+            work.ask_stand_in(url, "reset")
+            calls = (sink.record(scores[start : start + size]) for start in range(0, count, size))
+            figures[size] = sum([await work.timed(call) for call in calls]) / count * 1e6
+            work.check(work.scores_at(url), count, "scores arrived")
     return figures
 
 
-def otel_microseconds_per_score(url, per_call):
-    fields = {"name": "helpfulness.rating", "data_type": "NUMERIC", "trace_id": work.TRACE}
-    scores = [Score(id=f"otel-{n:08}", value=n, **fields) for n in range(30_000)]
-    sink = get_sink("otel", endpoint=f"{url}/v1/logs")
+def _find(workspace, total, each, prefix, expected):
+    def find(where):
+        work.check(len(list(workspace.find_sync(**where))), expected, f"scores with {where}")
 
-    async def send_all():
-        for start in range(0, len(scores), per_call):
-            await sink.record(scores[start : start + per_call])
+    def filters(name, odd):
+        numbers = range(odd, total, max(total // 100, 1) * 2)
+        return [{name: about(number, total, each, prefix)[name]} for number in numbers]
 
-    work.ask_stand_in(url, "reset")
-    milliseconds = _median_milliseconds(3, lambda _: asyncio.run(send_all()))
-    work.check_arrived(work.ask_stand_in(url, "state")["scores"], 10_000)
-    return milliseconds * 1000 / len(scores)
-
-
-def _run_command(arguments, output):
-    started = time.perf_counter()
-    with output.open("w") as file:
-        process = subprocess.Popen([sys.executable, "-m", "scorewire", *arguments], stdout=file)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"scorewire {arguments[0]} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    figures = {"first": work.median_milliseconds(find, filters("actor", 0)[:1])}
+    for name, odd in ("actor", 0), ("trace_id", 0), ("session_id", 1):
+        figures[name] = work.median_milliseconds(find, filters(name, odd))
+    return figures
 
 
-def _median_milliseconds(count, action):
-    times = []
-    for number in range(count):
-        started = time.perf_counter()
-        action(number)
-        times.append(time.perf_counter() - started)
-    return statistics.median(times) * 1000
+def _bytes(database):
+    if "://" not in database:
+        return sum(file.stat().st_size for file in Path(database).parent.iterdir())
+    with psycopg.connect(database) as connection:
+        query = "SELECT pg_total_relation_size(%s)"
+        return sum(connection.execute(query, [t]).fetchone()[0] for t in _tables(connection))
+
+
+def _tables(connection):
+    query = "SELECT 'scorewire.' || tablename FROM pg_tables WHERE schemaname = 'scorewire'"
+    return [name for (name,) in connection.execute(query)]

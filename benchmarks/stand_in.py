@@ -62,6 +62,7 @@ def running_stand_in(seconds_per_request):
 
 
 if __name__ == "__main__":
+    ThreadingHTTPServer.request_queue_size = 64
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.seen, server.last_arrival, server.seconds_per_request = set(), 0, float(sys.argv[1])
     print(f"http://127.0.0.1:{server.server_port}", flush=True)

@@ -1,0 +1,18 @@
+"""Runs one measurement in a fresh process, and prints its figures as JSON."""
+
+import asyncio
+import inspect
+import json
+import sys
+from importlib import import_module
+
+
+def command(python, function, *arguments):
+    """`function` is such as "ours.one_caller"."""
+    return [python, "-m", "benchmarks.child", function, json.dumps(arguments)]
+
+
+if __name__ == "__main__":
+    module, name = sys.argv[1].split(".")
+    figures = getattr(import_module(f"benchmarks.{module}"), name)(*json.loads(sys.argv[2]))
+    print(json.dumps(asyncio.run(figures) if inspect.iscoroutine(figures) else figures))

@@ -1,0 +1,77 @@
+"""Prints figures beside their targets. A measurement that failed is NaN."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+CONTENDERS = ("ours", "release", "peer", "floor")
+verdicts = Counter()
+
+
+class Target(NamedTuple):
+    """A bound on our figure or, with `against`, on how many times better than that one it is."""
+
+    bound: float
+    against: str | None = None
+
+
+def heading(title, *columns):
+    columns = columns or ("Scorewire", "Release", "Peer", "Floor", "x release", "x peer")
+    print()
+    _line(title, columns, "Must", "Aim")
+
+
+def row(label, figures, must=None, aim=None, *, more_is_better=False):
+    """`figures` is by contender, or ours alone."""
+    figures = figures if isinstance(figures, dict) else {"ours": figures}
+    ours = figures["ours"]
+    times = {
+        name: ours / theirs if more_is_better else theirs / ours
+        for name, theirs in figures.items()
+        if name in ("release", "peer")
+    }
+
+    def judged(kind, target):
+        if target is None:
+            return ""
+        bound, against = target
+        if against:
+            return _verdict(kind, f"{bound:g}x {against}", times[against] - bound)
+        if more_is_better:
+            return _verdict(kind, f"at least {bound:g}", ours - bound)
+        return _verdict(kind, f"at most {bound:g}", bound - ours)
+
+    cells = [*map(figures.get, CONTENDERS), times.get("release"), times.get("peer")]
+    _line(f"  {label}", cells, judged("must", must), judged("aim", aim))
+
+
+def growth_row(label, figures, *, most=None, most_growth=None):
+    """The first figure is the small log's, and the targets bound the worst of the others."""
+    small, *later = figures
+    measured = [figure for figure in later if figure is not None]
+    worst = math.nan if any(map(math.isnan, measured)) else max(measured)
+    musts = []
+    if most:
+        musts.append(_verdict("must", f"at most {most:g}", most - worst))
+    if most_growth:
+        musts.append(_verdict("must", f"{most_growth:g}x growth", most_growth - worst / small))
+    _line(f"  {label}", [*figures, worst / small], "; ".join(musts), "")
+
+
+def _verdict(kind, target, margin):
+    verdict = "not measured" if math.isnan(margin) else "met" if margin >= 0 else "MISSED"
+    verdicts[f"{kind} {verdict}"] += 1
+    return f"{target}: {verdict}"
+
+
+def _line(label, cells, must, aim):
+    cells = "".join(f"{_text(cell):>10}" for cell in cells)
+    print(f"{label:58}{cells:60}  {must:24}{aim}".rstrip(), flush=True)
+
+
+def _text(cell):
+    if cell is None or isinstance(cell, str):
+        return cell or "-"
+    if math.isnan(cell):
+        return "failed"
+    return f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}"
