@@ -65,13 +65,13 @@ async def one_caller(folder, pieces):
 
 async def crowd(database, seconds, style, away):
     async with opened(database, away) as workspace:
-        await give(workspace, -1)
+        warm_up = await asyncio.gather(*(give(workspace, -n) for n in range(1, 11)))  # to connect
         if style == "tasks":
             given, rate = await work.crowd_of_tasks(partial(give, workspace), seconds)
         else:
             given, rate = work.crowd_of_threads(partial(give_sync, workspace), seconds)
     async with opened(database) as workspace:
-        work.check(await workspace.head_seq() - 1, given, "gives stored")
+        work.check(await workspace.head_seq() - len(warm_up), given, "gives stored")
     return {"give": rate}
 
 
@@ -116,7 +116,7 @@ async def give_with_the_time(path, *pace):
         await work.give_with_the_time(partial(give, workspace), *pace)
 
 
-async def idle(databases, mirrors):
+async def idle(databases, mirrors, also_when_quiet):
     """Each mirror delivers before and after, so it had started and was still alive."""
     sink, workspaces = get_sink("memory"), []
 
@@ -136,6 +136,9 @@ async def idle(databases, mirrors):
             await stack.enter_async_context(following(workspace, sink))
         await deliver_one_each(1)
         await asyncio.sleep(1)
-        percent = await work.idle_percent_of_a_core()
+        figures = {"idle": await work.idle_percent_of_a_core()}
+        if also_when_quiet:
+            await asyncio.sleep(work.QUIET_SECONDS - work.IDLE_SECONDS - 1)
+            figures["quiet"] = await work.idle_percent_of_a_core()
         await deliver_one_each(2)
-    return {"idle": percent}
+    return figures

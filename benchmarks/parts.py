@@ -96,24 +96,30 @@ def delays(bench):
 
 
 def idle(bench):
+    """Ours run side by side, and the release's in turn on the other core."""
     mirrors = bench.size(200)
-    heading(f"{mirrors} idle mirrors in one process, % of a core")
-    for label, kind, files in [
+    layouts = [
         ("Tenants of one SQLite file", "sqlite", 1),
         ("A SQLite file each", "sqlite", mirrors),
         ("Tenants of one PostgreSQL database", "postgres", 1),
-    ]:
-        if kind not in bench.options.databases:
-            continue
-        with ThreadPoolExecutor() as pool:  # a core each
-            started = {
-                who: pool.submit(
-                    bench.run, who, "idle", [bench.database(kind) for _ in range(files)], mirrors
-                )
-                for who in BOTH
-            }
-        figures = {who: run.result()["idle"] for who, run in started.items()}
-        row(label, figures, Target(10), Target(2))
+    ]
+    layouts = [layout for layout in layouts if layout[1] in bench.options.databases]
+
+    def arguments(who, kind, files):
+        return who, "idle", [bench.database(kind) for _ in range(files)], mirrors, who == "ours"
+
+    with ThreadPoolExecutor() as pool:
+        ours = [pool.submit(bench.run, *arguments("ours", *where)) for _, *where in layouts]
+        release = {
+            label: {"release": bench.run(*arguments("release", kind, files))["idle"]}
+            for label, kind, files in layouts
+            if kind == "sqlite"  # it needs a connection for each tenant, more than a server allows
+        }
+    heading(f"{mirrors} idle mirrors in one process, % of a core")
+    for (label, *_), run in zip(layouts, ours, strict=True):
+        figures, targets = run.result(), (Target(10), Target(2))
+        row(label, {"ours": figures["idle"], **release.get(label, {})}, *targets)
+        row(f"  after {work.QUIET_SECONDS} s of quiet", figures["quiet"], *targets)
 
 
 def sinks(bench):
