@@ -87,11 +87,11 @@ async def round_trips(database):
     return {"median": statistics.median(warm), "mean": statistics.mean(warm)}
 
 
-async def backlog(folder, pieces):
-    await asyncio.to_thread(commands.import_pieces, f"{folder}/log.db", pieces, "a")
-    async with opened(f"{folder}/log.db") as workspace:
-        near = [await to_langfuse(workspace, pieces, 0.02, f"near-{n}") for n in range(3)]
-        far = await to_langfuse(workspace, pieces, 0.2, "far")
+def backlog(folder, pieces):
+    commands.import_pieces(f"{folder}/log.db", pieces, "a")
+    with open_workspace(f"{folder}/log.db") as workspace:
+        near = [asyncio.run(to_langfuse(workspace, pieces, 0.02, f"near-{n}")) for n in range(3)]
+        far = asyncio.run(to_langfuse(workspace, pieces, 0.2, "far"))
     return {"near": statistics.median(near), "far": far}
 
 

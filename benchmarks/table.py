@@ -66,7 +66,7 @@ def _verdict(kind, target, margin):
 
 def _line(label, cells, must, aim):
     cells = "".join(f"{_text(cell):>10}" for cell in cells)
-    print(f"{label:58}{cells:60}  {must:24}{aim}".rstrip(), flush=True)
+    print(f"{label:58}{cells:60}  {must:22}  {aim}".rstrip(), flush=True)
 
 
 def _text(cell):
