@@ -22,7 +22,7 @@ from scorewire.tables.rows import Problem
 from scorewire.tables.spool import Spool, temporary_spool
 from scorewire.tables.times import UNIX_FORMATS
 from scorewire.workspace.giving import Effect
-from scorewire.workspace.pieces import _RESERVED_SOURCE_KEYS
+from scorewire.workspace.pieces import RESERVED_SOURCE_KEYS
 
 _PROBLEMS_LISTED = 100
 _DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
@@ -74,7 +74,7 @@ def _sources(
     context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, str]:
     try:
-        return dict(checked_source(parse_pairs(context, option, pairs), _RESERVED_SOURCE_KEYS))
+        return dict(checked_source(parse_pairs(context, option, pairs), RESERVED_SOURCE_KEYS))
     except InvalidValue as error:
         raise click.BadParameter(str(error)) from None
 

@@ -80,11 +80,11 @@ class Backlog:
         self._add([job for job in jobs if not is_known_to_fail(job)])
         self._parcels += [Parcel([job]) for job in jobs if is_known_to_fail(job)]
 
-    def take(self, size: int, lanes: int, max_batch: int | None) -> list[Parcel]:
+    def take(self, size: int, lanes: int, max_batch: int | None, *, probing: bool) -> list[Parcel]:
         """One round's calls. They are of one kind, since a listed score may be in the log too."""
         taken: list[Parcel] = []
-        room = size * lanes
-        while self._parcels and room > 0 and len(taken) < _MOST_CALLS_PER_LANE * lanes:
+        room, most_calls = size * lanes, 1 if probing else _MOST_CALLS_PER_LANE * lanes
+        while self._parcels and room > 0 and len(taken) < most_calls:
             first, count = self._parcels[0], min(room, size, max_batch or size)
             if taken and first.is_listed != taken[0].is_listed:
                 break

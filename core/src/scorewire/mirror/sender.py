@@ -153,7 +153,9 @@ class Sender:
 
     async def _send_round(self, backlog: Backlog, end: int) -> bool:
         """False if the backlog is out of date."""
-        parcels = backlog.take(self._size.scores, self._lanes, self._outlet.max_batch)
+        size, outlet = self._size.scores, self._outlet
+        probing = self._lanes < outlet.concurrency
+        parcels = backlog.take(size, self._lanes, outlet.max_batch, probing=probing)
         jobs = [job for parcel in parcels for job in parcel.jobs]
         self._deleter.being_sent = jobs
         try:

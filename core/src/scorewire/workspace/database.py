@@ -58,10 +58,6 @@ class Database:
             )
         return self.storage
 
-    def close(self) -> None:
-        self.is_closed = True
-        self.storage.close()
-
 
 def checked_label(label: object, what: str) -> str:
     """A workspace id or a cursor name, which every database must be able to index."""

@@ -27,7 +27,7 @@ from scorewire.mapping.verdict import Verdict, confidence_of, locate
 from scorewire.workspace.database import digest
 from scorewire.workspace.events import FeedbackWithdrawn, Judgement, VerdictGiven, check_size
 
-_RESERVED_SOURCE_KEYS = (*METADATA_KEYS, "workspace_id", "feedback_type", "actor")
+RESERVED_SOURCE_KEYS = (*METADATA_KEYS, "workspace_id", "feedback_type", "actor")
 
 
 class Judge(NamedTuple):
@@ -122,7 +122,7 @@ def draft(
     verdict: Verdict[Any] | None = None,
 ) -> Draft:
     timestamp = checked_timestamp(timestamp)
-    own_source = {} if source is None else dict(checked_source(source, _RESERVED_SOURCE_KEYS))
+    own_source = {} if source is None else dict(checked_source(source, RESERVED_SOURCE_KEYS))
     fields: dict[str, dict[str, Any]] = {}
     content, type_name = {}, piece.feedback_type if verdict else None
     for config, scored, explanation in scored_values(judgement, type_name):

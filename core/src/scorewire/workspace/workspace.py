@@ -260,7 +260,7 @@ class Workspace(Closing):
         await self._writers.run(store)
 
     def close(self) -> None:
-        self.database.close()
+        self._writes.close()
         announce_write(self.database)  # so that its mirrors end
 
     async def aclose(self) -> None:

@@ -1,6 +1,10 @@
 """A workspace's queues of writes, and the background work that follows them."""
 
+import os
+import threading
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -34,6 +38,7 @@ class Writes:
         self._pieces: Turns[_Change] = Turns(self._change, _MOST_IN_A_COMMIT)
         self._scores: Turns[tuple[Iterable[Score]]] = Turns(self._record, 1)
         self._indexed_at = self._recorded = 0
+        self._indexing: dict[int, threading.Lock] = defaultdict(threading.Lock)  # by process
 
     def change(self, change: _Change) -> Call[Any]:
         return Call(partial(self._pieces.take, change), partial(self._pieces.take_sync, change))
@@ -47,6 +52,11 @@ class Writes:
         """Also for writes that were cancelled too late to stop them."""
         self._pieces.take_sync(None)
         self._scores.take_sync(None)
+
+    def close(self) -> None:
+        self._database.is_closed = True
+        with self._indexing[os.getpid()]:  # or its next page would connect again
+            self._database.storage.close()
 
     def _change(self, changes: list[_Change]) -> list[Envelope | Exception | None]:
         drafts = [change for change in changes if isinstance(change, Draft)]
@@ -71,10 +81,12 @@ class Writes:
         return [None]
 
     def _index_soon(self, most_pages: int) -> None:
-        try:
-            _indexers.start(partial(index.try_to_catch_up, self._database, most_pages))
-        except RuntimeError:  # no thread can be started, and the write has succeeded regardless
-            return
+        with suppress(RuntimeError):  # no thread can be started, but the write has succeeded
+            _indexers.start(partial(self._index, most_pages))
+
+    def _index(self, most_pages: int) -> None:
+        with self._indexing[os.getpid()]:
+            index.try_to_catch_up(self._database, most_pages)
 
 
 def _apply(writer: PieceWriter, change: _Change) -> StoredEvent | int | InvalidValue | None:

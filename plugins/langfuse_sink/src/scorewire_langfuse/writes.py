@@ -113,8 +113,9 @@ def _body(score: Score, environment: str | None, fragile: set[str]) -> dict[str,
         "name": score.name,
         "value": _value(score),
         "dataType": score.data_type,
-        "comment": score.explanation,  # null clears an earlier one, where leaving it out would not
     }
+    if score.explanation or score.revision:
+        body["comment"] = score.explanation  # null clears an earlier one; leaving it out would not
     if score.trace_id:  # Langfuse refuses a score with both a trace and a session
         body["traceId"] = score.trace_id
         if score.span_id:

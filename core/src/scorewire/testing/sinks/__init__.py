@@ -64,11 +64,23 @@ async def check_score_sink(
     await sharing.calls_in_flight(trial)
     await writes.large_batch(trial)
     await _earlier_scores(trial)
-    if hasattr(sink, "read_scores"):
+    if await _can_list(sink):
         await reads.everything(trial)
         await reads.since(trial)
     if open_sink:
         await sharing.second_sink(trial, open_sink)
+
+
+async def _can_list(sink: object) -> bool:
+    """An older server may lack the list that its sink reads. Other errors break a rule later."""
+    if not hasattr(sink, "read_scores"):
+        return False
+    try:
+        async for _ in sink.read_scores(since=None):
+            break
+    except Exception as error:
+        return not isinstance(error, NotImplementedError)
+    return True
 
 
 async def _earlier_scores(trial: Trial) -> None:
