@@ -1,4 +1,4 @@
-"""A feedback endpoint with edit and withdraw, and the mirror in the application's lifespan.
+"""Giving, showing, withdrawing and erasing feedback, with the mirror in the app's lifespan.
 
     SCOREWIRE_SINK=langfuse uvicorn fastapi_app:app --workers 2
 
@@ -62,10 +62,24 @@ async def give(trace_id: str, feedback: Helpfulness, user: User, workspace: Open
     await workspace.give(feedback, actor=user, trace_id=trace_id)
 
 
+@app.get("/traces/{trace_id}/feedback")
+async def show(trace_id: str, user: User, workspace: OpenWorkspace) -> Helpfulness:
+    """This user's standing rating."""
+    if feedback := await workspace.get(Helpfulness, actor=user, trace_id=trace_id):
+        return feedback
+    raise HTTPException(404, "You have given no feedback on this trace.")
+
+
 @app.delete("/traces/{trace_id}/feedback", status_code=204)
 async def withdraw(trace_id: str, user: User, workspace: OpenWorkspace) -> None:
     if await workspace.withdraw(Helpfulness, actor=user, trace_id=trace_id) is None:
         raise HTTPException(404, "You have given no feedback on this trace.")
+
+
+@app.delete("/account", status_code=204)
+async def delete_account(user: User, workspace: OpenWorkspace) -> None:
+    """Wipe all that this user ever gave. The mirror then deletes it from the backend."""
+    await workspace.erase(actor=user)
 
 
 @app.exception_handler(InvalidValue)
@@ -75,4 +89,4 @@ async def refuse(_: Request, error: InvalidValue) -> JSONResponse:
 
 @app.exception_handler(StorageError)
 async def ask_to_repeat(_: Request, __: StorageError) -> JSONResponse:
-    return JSONResponse({"detail": "Please send your feedback again."}, 503)
+    return JSONResponse({"detail": "Please try again."}, 503)

@@ -6,10 +6,12 @@ import sys
 
 import httpx
 import pytest
+from fastapi.testclient import TestClient
 
 from scorewire import open_workspace
 from scorewire.testing import check_score_sink
 from tests.support.commands import scorewire_json
+from tests.support.databases import found_in
 from tests.support.langfuse import SECRET_KEY
 from tests.support.processes import ROOT, environment
 from tests.support.samples import a_score
@@ -69,6 +71,20 @@ def test_the_web_application_under_two_workers(processes, langfuse, langfuse_var
     assert (sorted(langfuse.values.values())[-2:], len(langfuse.accepted)) == ([2, 5], 21)
     [cursor] = scorewire_json("status", cwd=tmp_path)["cursors"]
     assert (cursor["lag"], cursor["pending"]) == (0, 1)  # the delete waits for its minute
+
+
+def test_the_app_shows_a_users_rating_and_deletes_their_account(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SCOREWIRE_SINK", "memory")
+    app, path = runpy.run_path(EXAMPLES / "fastapi_app.py")["app"], "/traces/t1/feedback"
+    zoe, bob = {"X-User": "zoe"}, {"X-User": "bob"}
+    with TestClient(app) as client:
+        for user in (zoe, bob):
+            client.put(path, json={"rating": 2, "reason": f"from {user['X-User']}"}, headers=user)
+        assert client.get(path, headers=zoe).json()["reason"] == "from zoe"
+        assert client.delete("/account", headers=zoe).status_code == 204
+        assert [client.get(path, headers=user).status_code for user in (zoe, bob)] == [404, 200]
+        assert found_in(tmp_path / "scorewire.db", "from zoe", "from bob") == ["from bob"]
 
 
 def _listens(port):

@@ -1,0 +1,123 @@
+import re
+from typing import Annotated
+
+import pytest
+
+from scorewire import (
+    Counts,
+    Explains,
+    Feedback,
+    FeedbackMirror,
+    InvalidValue,
+    TargetsMissing,
+    pseudonyms,
+    without_text,
+)
+from tests.support.commands import scorewire
+from tests.support.samples import QUICK, TRACE, Review, ScriptedSink, a_score, raising
+
+ALICE = {"actor": "alice", "trace_id": TRACE}
+
+
+class Explained(Feedback):
+    rating: int
+    why: Annotated[str, Explains("rating")]
+    comment: str
+
+
+def through(transform, workspace, sink):
+    return FeedbackMirror(workspace, sink, cursor="test", timings=QUICK, transform=transform)
+
+
+def without_addresses(score):
+    texts = {"value": score.value, "explanation": score.explanation}
+    hidden = {k: re.sub(r"\S+@\S+\.com", "*", v) for k, v in texts.items() if isinstance(v, str)}
+    return score.model_copy(update=hidden)
+
+
+async def test_it_sees_whole_texts_on_every_path_and_they_are_cut_after(workspace):
+    def ending_at(limit):
+        return "x" * (limit - 10) + " zoe@example.com " + "y" * 100
+
+    given = await workspace.give(
+        Explained(rating=1, why=ending_at(10_000), comment=ending_at(500)), **ALICE
+    )
+    seen = []
+    sink = ScriptedSink(seen.extend, seen.append)
+    mirror = through(without_addresses, workspace, sink)
+    await mirror.mirror(given)
+    missing = TargetsMissing({score.id: "not yet" for score in given.event.scores})
+    sink.before_record = lambda scores: (
+        seen.extend(scores) or (len(seen) < 5 and raising(missing)(scores))
+    )
+    while (await mirror.drain()).pending:
+        pass
+    await mirror.drain(after_seq=0)
+    await workspace.withdraw(Explained, **ALICE)
+    await mirror.drain()
+    assert len(seen) == 10
+    assert {len(score.explanation or score.value) for score in seen} == {10_000, 500}
+    assert [score for score in seen if "zoe" in score.model_dump_json()] == []
+
+
+async def test_recorded_text_is_no_shorter_for_a_transform(workspace):
+    await workspace.record([a_score(value="x" * 900, data_type="TEXT")])
+    await through(lambda score: score, workspace, sink := ScriptedSink()).drain()
+    assert sink.values == ["x" * 900]
+
+
+@pytest.mark.parametrize(
+    ("transform", "reason"),
+    [
+        (lambda s: int(s.value), "raised ValueError"),
+        (lambda s: s.model_copy(update={"id": "other"}), "changed the score's id"),
+        (lambda s: s.model_copy(update={"trace_id": "other"}), "changed the score's trace_id"),
+        (lambda s: s.model_copy(update={"source": {"a": 1}}), "not valid: source.a"),
+        (lambda s: s.value, "returned a str"),
+    ],
+)
+async def test_a_faulty_transform_neither_leaks_nor_loses(workspace, caplog, transform, reason):
+    sink = ScriptedSink()
+    await workspace.record([a_score(value="private", data_type="TEXT", evaluator="judge")])
+    faulty = through(transform, workspace, sink)
+    assert await faulty.drain() == await faulty.retry() == Counts(set_aside=1)
+    assert reason in (await faulty.set_aside())[0].reason
+    with pytest.raises(InvalidValue, match=reason):
+        await faulty.mirror((await workspace.read())[0])
+    assert (sink.sent, "private" in caplog.text) == ([], False)
+    assert await through(None, workspace, sink).retry() == Counts(delivered=1)
+    await workspace.remove(evaluator="judge")
+    assert await faulty.drain() == Counts(deleted=1)
+    assert (sink.deletes[0].value, sink.deletes[0].evaluator) == (0, None)
+
+
+async def test_an_edit_that_is_kept_back_takes_the_old_value_out(workspace):
+    sink = ScriptedSink()
+    mirror = through(lambda score: score if score.value > 2 else None, workspace, sink)
+    for rating, held in ((1, []), (4, [4]), (2, []), (5, [5])):
+        await workspace.give(Review(rating=rating), **ALICE)
+        assert (await mirror.drain()).pending == 0
+        assert sink.values == held
+    assert [score.value for score in sink.deletes] == [0]
+
+
+async def test_the_built_in_transforms(workspace):
+    await workspace.give(Explained(rating=1, why="why", comment="comment"), **ALICE)
+    await through(without_text, workspace, sink := ScriptedSink()).drain()
+    [score] = sink.sent
+    assert (score.value, score.explanation) == (1, None)
+    one, same, other = (pseudonyms(secret)(score).source["actor"] for secret in ("a", b"a", "b"))
+    assert ("alice" not in one, one == same, one == other) == (True, True, False)
+    with pytest.raises(InvalidValue, match="needs a secret"):
+        pseudonyms("")
+
+
+async def test_the_command_takes_its_secret_from_the_environment(workspace, database, langfuse):
+    await workspace.give(Review(rating=1, reason="private"), **ALICE)
+    command = ["mirror", "langfuse", "--once", *langfuse.arguments, "--workspace", database]
+    command += ["--transform", "scorewire:without_text", "--transform", "scorewire:pseudonyms"]
+    assert "set SCOREWIRE_PSEUDONYM_SECRET" in scorewire(*command, status=2).stderr
+    scorewire(*command, env={"SCOREWIRE_PSEUDONYM_SECRET": "s3cret"})
+    [row] = langfuse.rows
+    expected = pseudonyms("s3cret")(a_score(source={"actor": "alice"}))
+    assert row["metadata"]["actor"] == expected.source["actor"]

@@ -1,0 +1,259 @@
+"""`remove` and `erase`."""
+
+import asyncio
+import random
+import sqlite3
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+from hashlib import sha256
+
+import pytest
+from pydantic import create_model
+
+from scorewire import (
+    Counts,
+    InvalidValue,
+    ScoresRejected,
+    SinkUnavailable,
+    StorageError,
+    Verdict,
+    open_workspace,
+)
+from tests.support.backends import Gate
+from tests.support.commands import COMMAND, scorewire, scorewire_json
+from tests.support.databases import found_in
+from tests.support.samples import (
+    TRACE,
+    Review,
+    ScriptedSink,
+    a_score,
+    give_reviews,
+    many_scores,
+    quick_mirror,
+)
+from tests.support.waiting import caught_up, eventually, following
+
+ZOE = {"actor": "zoe@example.com", "trace_id": TRACE, "key": "her-key"}
+HERS = ("zoe@example.com", "her-key", "her-page", "first words", "later words", "withdrawn words")
+
+
+async def give_hers(workspace):
+    """Four of her scores then stand."""
+    for reason in ("first words", "later words"):
+        await workspace.give(Review(rating=1, reason=reason), **ZOE, source={"page": "her-page"})
+    elsewhere = ZOE | {"trace_id": "another"}
+    await workspace.give(Review(rating=1, reason="withdrawn words"), **elsewhere)
+    await workspace.withdraw(Review, **elsewhere)
+    await workspace.give(Review(rating=2), **elsewhere)
+    hers = a_score("pulled", source={"actor": ZOE["actor"]}, explanation="later words")
+    await workspace.record([a_score("before"), hers, a_score("after")])
+
+
+def quoting(error):
+    def hook(scores):
+        texts = {s.id: f"bad: {s.value} by {s.source}" for s in scores if s.data_type == "TEXT"}
+        if texts:
+            raise error(texts if error is ScoresRejected else str(texts))
+
+    return hook
+
+
+@pytest.mark.parametrize("method", ["remove", "erase"])
+async def test_what_is_taken_back_is_deleted_and_never_revived(
+    workspace, database, tmp_path, method
+):
+    sink = ScriptedSink()
+    await give_hers(workspace)
+    others = {"before", "after", *await give_reviews(workspace, 2)}
+    mirror = quick_mirror(workspace, sink)
+    await mirror.drain()
+    assert await getattr(workspace, method)(actor=ZOE["actor"]) == 4
+    assert getattr(workspace, f"{method}_sync")(actor=ZOE["actor"]) == 0
+    assert await mirror.drain() == Counts(deleted=4)
+    await mirror.drain(after_seq=0)
+    await mirror.retry()
+    await quick_mirror(workspace, sink, "new").drain()
+    scorewire("copy", database, tmp_path / "copy.db")
+    with open_workspace(tmp_path / "copy.db") as copy:
+        await quick_mirror(copy, sink, "third").drain()
+    assert set(sink.held) == {score.id for score in workspace.find_sync()} == others
+    anew = await workspace.give(Review(rating=3), **ZOE)
+    assert anew.event.scores[0].id not in {score.id for score in sink.deletes}
+
+
+@pytest.mark.parametrize("method", ["remove", "erase"])
+@pytest.mark.parametrize(
+    "where",
+    [{}, {"actor": None}, {"actor": ""}, {"actor": " "}, {"evaluator": "j", "version": None}],
+    ids=str,
+)
+async def test_a_missing_filter_never_means_everyone(workspace, method, where):
+    await give_reviews(workspace, 1)
+    with pytest.raises(InvalidValue, match="filter"):
+        await getattr(workspace, method)(**where)
+    assert await workspace.head_seq() == 1
+
+
+async def test_a_bad_judges_scores_go_and_its_other_version_stays(workspace):
+    for version in "12":
+        verdict = Verdict(value=Review(rating=1, reason="r"), evaluator="judge", version=version)
+        await workspace.judge(verdict, trace_id=TRACE)
+        await workspace.record([a_score(version, evaluator="judge", version=version)])
+    assert await workspace.remove(evaluator="judge", version="1") == 3
+    assert [score.version for score in workspace.find_sync()] == ["2"] * 3
+
+
+@pytest.mark.parametrize("error", [ScoresRejected, SinkUnavailable])
+async def test_erased_text_is_in_no_byte_nor_in_a_backends_quotation(workspace, database, error):
+    await give_hers(workspace)
+    await workspace.give(Review(rating=1, reason="his opinion"), actor="bob", session_id="s")
+    mirror = quick_mirror(workspace, ScriptedSink(quoting(error)))
+    await give_reviews(workspace, 8)
+    await mirror.drain()
+    assert found_in(database, *HERS) == list(HERS)
+    await workspace.erase(actor=ZOE["actor"])
+    digest = sha256(b"actor=zoe@example.com").hexdigest()[:14]
+    assert found_in(database, *HERS, digest, "his opinion") == ["his opinion"]
+    if error is ScoresRejected:
+        assert ["his opinion" in entry.reason for entry in await mirror.set_aside()] == [
+            False,
+            True,
+        ]
+
+
+async def test_a_delete_after_an_erasure_gets_the_stub(workspace):
+    sink = ScriptedSink()
+    given = await workspace.give(Review(rating=5), **ZOE)
+    await workspace.erase(actor=ZOE["actor"])
+    await quick_mirror(workspace, sink).drain()
+    assert (sink.sent, sink.deletes) == (
+        [],
+        [a_score(given.event.scores[0].id, value=0, timestamp=given.ts)],
+    )
+
+
+@pytest.mark.parametrize("reply", [None, ScoresRejected, SinkUnavailable])
+async def test_erasing_with_a_batch_in_flight(workspace, database, reply):
+    gate = Gate()
+
+    async def wait_then_reply(scores):
+        await gate(scores)
+        if reply:
+            quoting(reply)(scores)
+
+    sink = ScriptedSink(wait_then_reply)
+    await give_hers(workspace)
+    async with following(quick_mirror(workspace, sink)), following(quick_mirror(workspace, sink)):
+        await gate.reached.wait()
+        await workspace.erase(actor=ZOE["actor"])
+        gate.open()
+        await caught_up(workspace)
+        await eventually(lambda: set(sink.held) == {"before", "after"} and sink.deletes)
+    assert found_in(database, *HERS) == []
+
+
+async def test_every_version_goes_though_only_the_last_matches(workspace, database):
+    await workspace.give(Review(rating=1, reason="first words"), **ZOE)
+    await workspace.give(Review(rating=1, reason="later words"), **ZOE, session_id="chat")
+    await workspace.withdraw(Review, **ZOE)
+    await workspace.record([a_score(explanation="withdrawn words")])
+    await workspace.record([a_score(value=2, source={"actor": "her-page"})])
+    await workspace.erase(session_id="chat")
+    await workspace.erase(actor="her-page")
+    assert found_in(database, *HERS) == []
+
+
+async def test_feedback_without_scores_is_erased_too(workspace, database):
+    quiet = create_model("Quiet", up=(bool | None, None), notes=list[str])
+    await workspace.give(quiet(notes=["first words"]), **ZOE)
+    assert await workspace.erase(since=datetime(2020, 1, 1, tzinfo=UTC)) == 0
+    assert (found_in(database, *HERS), await workspace.get(quiet, **ZOE)) == ([], None)
+
+
+def test_a_large_file_keeps_no_copy_of_events_that_pruning_moved(tmp_path):
+    chance, path = random.Random(1), tmp_path / "a.db"
+    with open_workspace(path) as kept, open_workspace(path, workspace_id="other") as pruned:
+        for number in range(1500):
+            reason = f"kept words {'x' * chance.randint(0, 300)}"
+            (kept if chance.random() < 0.3 else pruned).give_sync(
+                Review(rating=1, reason=reason), actor="a", session_id=str(number)
+            )
+        with open_workspace(path, workspace_id="ballast") as ballast:
+            ballast.record_sync(many_scores(40, source={"note": "y" * 900_000}))
+        pruned.prune_sync(before=datetime.now(UTC))
+        kept.erase_sync(actor="a")
+        assert found_in(path, "kept words") == []
+
+
+async def test_a_reader_that_keeps_the_wal_is_named_and_a_second_call_finishes(tmp_path):
+    path = tmp_path / "a.db"
+    with open_workspace(f"sqlite:///{path}?timeout=0.2") as workspace:
+        await give_hers(workspace)
+        with closing(sqlite3.connect(path)) as reader:
+            reader.executescript("BEGIN; SELECT count(*) FROM events")
+            with pytest.raises(StorageError, match=r"a reader keeps .*-wal from being cleared"):
+                await workspace.erase(actor=ZOE["actor"])
+        await workspace.erase(actor=ZOE["actor"])
+        assert found_in(path, *HERS) == []
+
+
+async def test_after_a_kill_a_second_call_finishes(workspace, database, processes):
+    reviews = [Review(rating=1, reason=f"first words {n}") for n in range(1600)]
+    await asyncio.gather(*(workspace.give(r, **ZOE | {"key": r.reason}) for r in reviews))
+    sink = ScriptedSink(quoting(ScoresRejected))
+    await quick_mirror(workspace, sink).drain()
+    erasing = processes.start(
+        *COMMAND, "erase", "--actor", ZOE["actor"], "--yes", "--workspace", database
+    )
+    while await workspace.head_seq() == 1600:
+        time.sleep(0.002)
+    erasing.kill()
+    erasing.wait()
+    assert found_in(database, "first words")
+    await workspace.erase(actor=ZOE["actor"])
+    assert found_in(database, *HERS) == []
+    assert await quick_mirror(workspace, sink).drain() == Counts(deleted=3200)
+
+
+async def test_the_commands_ask_first_and_say_what_is_left(workspace, database):
+    class AppendOnly:
+        async def record(self, scores):
+            pass
+
+    await give_hers(workspace)
+    await quick_mirror(workspace, ScriptedSink()).drain()
+    await quick_mirror(workspace, AppendOnly(), "events").drain()
+    command = ("--actor", ZOE["actor"], "--workspace", database)
+    refused = scorewire("erase", *command, input="", status=1).stderr
+    assert ("4 standing scores" in refused, "3  review.rating" in refused) == (True, True)
+    assert "nothing was changed" in refused
+    scorewire("remove", "--actor", "", "--yes", "--workspace", database, status=2)
+    said = scorewire("remove", *command, input="y\n").stdout
+    assert "Removed 4 scores.\nThe cursor 'test' has 4 deletes still to go." in said
+    assert "'events', since AppendOnly has no delete()" in said
+    erased = scorewire_json("erase", *command, "--yes")
+    assert (erased["erased"], erased["deletes_to_go"]) == (0, {"test": 4})
+    assert found_in(database, *HERS) == []
+
+
+async def test_importing_the_same_file_again_revives_nothing(workspace, database, tmp_path):
+    (tmp_path / "r.csv").write_text("actor,session_id,rating\nzoe,s,1\nbob,s,2\n")
+    command = ["import", tmp_path / "r.csv", "--types", "tests.support.samples", "--type", "review"]
+    scorewire(*command, "--workspace", database)
+    await workspace.erase(actor="zoe")
+    await workspace.prune(before=datetime.now(UTC))
+    assert scorewire_json(*command, "--workspace", database)["left_withdrawn"] == 1
+    assert list(workspace.find_sync(actor="zoe")) == []
+
+
+@pytest.mark.parametrize("method", ["erase", "prune"])
+async def test_the_first_release_would_refuse_the_database_and_its_copy(tmp_path, method):
+    with open_workspace(tmp_path / "a.db") as workspace:
+        await give_reviews(workspace, 2)
+        where = {"actor": "alice"} if method == "erase" else {"before": datetime.now(UTC)}
+        await getattr(workspace, method)(**where)
+    scorewire("copy", tmp_path / "a.db", tmp_path / "b.db")
+    for name in ("a.db", "b.db"):
+        with closing(sqlite3.connect(tmp_path / name)) as connection:
+            assert connection.execute("PRAGMA user_version").fetchone() == (1001,)
