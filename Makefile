@@ -33,7 +33,7 @@ test-services: $(VENV)/ready .venv-phoenix/ready .venv-mlflow/ready
 		scripts/loopback-only $(VENV)/bin/python -m pytest -m service
 
 test-neighbours: .venv-neighbours/ready
-	.venv-neighbours/bin/python -m pytest -m neighbours tests/neighbours
+	.venv-neighbours/bin/python -m pytest -p no:deepeval -m neighbours tests/neighbours
 
 test-installs: $(UV)
 	UV=$(CURDIR)/$(UV) PYTHON=$(PYTHON) scripts/check-installs
@@ -68,7 +68,7 @@ $(VENV)/ready: $(MANIFESTS) | $(UV)
 .venv-neighbours/ready: $(MANIFESTS) | $(UV)
 	$(UV) venv -q --clear --python '$(NEWER_PYTHON)' $(@D)
 	$(UV) pip install -q --python $(@D) $(EDITABLE) evalr 'artifactr-ai[sqlite]' reflexr \
-		hypothesis pytest pytest-asyncio pytest-timeout
+		inspect-ai autoevals deepeval hypothesis pytest pytest-asyncio pytest-timeout
 	touch $@
 
 # Phoenix does not start with a newer OpenTelemetry SDK or an older instrumentation package.
