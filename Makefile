@@ -5,10 +5,13 @@ NEWER_PYTHON ?= $(shell scripts/newer-python)
 VENV ?= .venv
 RESOLUTION ?= highest
 SINK ?= memory
+# Version 0.1, which the benchmarks compare with.
+RELEASE := 8e22d32
 
 UV := .venv-uv/bin/uv
 PACKAGES := core $(wildcard plugins/*)
 MANIFESTS := pyproject.toml $(addsuffix /pyproject.toml,$(PACKAGES))
+DISTRIBUTIONS = $(shell sed -n 's/^name = "\(.*\)"/\1/p' $(addsuffix /pyproject.toml,$(PACKAGES)))
 EDITABLE := $(addprefix -e ./,$(PACKAGES))
 PYTEST := -m pytest -n 4 --dist worksteal
 
@@ -45,13 +48,14 @@ lint: $(VENV)/ready
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports --no-cache
 
-# Both sides run on the same Python, installed and compiled as users would have them.
-bench: .venv-peer/ready
-	$(UV) venv -q --clear --python '$(NEWER_PYTHON)' .venv-bench
+# All sides run on the same Python, installed and compiled as users would have them.
+bench: .venv-peer/ready .venv-release/ready
+	$(UV) venv -q --allow-existing --python '$(NEWER_PYTHON)' .venv-bench
 	$(UV) pip install -q --python .venv-bench --no-sources --compile-bytecode \
-		--refresh $(addprefix ./,$(PACKAGES))
+		$(addprefix --reinstall-package ,$(DISTRIBUTIONS)) $(addprefix ./,$(PACKAGES))
 	scripts/install-services
-	.venv-bench/bin/python -m benchmarks --peer-python .venv-peer/bin/python $(BENCH)
+	.venv-bench/bin/python -m benchmarks --release-python .venv-release/bin/python \
+		--peer-python .venv-peer/bin/python $(BENCH)
 
 clean:
 	rm -rf .venv* dist
@@ -81,6 +85,13 @@ $(VENV)/ready: $(MANIFESTS) | $(UV)
 .venv-mlflow/ready: | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) $(@D)
 	$(UV) pip install -q --python $(@D) --compile-bytecode 'mlflow[auth]==3.18.2'
+	touch $@
+
+.venv-release/ready: | $(UV)
+	$(UV) venv -q --clear --python '$(NEWER_PYTHON)' $(@D)
+	git archive --prefix=source/ $(RELEASE) core plugins | tar -x -C $(@D)
+	$(UV) pip install -q --python $(@D) --no-sources --compile-bytecode \
+		$(@D)/source/core $(@D)/source/plugins/*
 	touch $@
 
 .venv-peer/ready: | $(UV)
