@@ -353,7 +353,6 @@ async def test_a_delete_that_lands_after_a_takeover_is_put_right(
     assert (len(late.deletes), late.values) == (1, [2])
 
 
-@pytest.mark.xfail(strict=True, reason="the delete is cut short, and put right before it lands")
 async def test_a_slow_delete_is_put_right_only_once_it_has_landed(
     workspace, sender, clock, stood_down
 ):
@@ -377,7 +376,6 @@ async def test_a_slow_delete_is_put_right_only_once_it_has_landed(
     assert late.values == [2]
 
 
-@pytest.mark.xfail(strict=True, reason="the repair is skipped when the log went back")
 async def test_a_call_that_lands_after_a_restore_and_a_takeover_is_put_right(
     workspace, sender, database, clock, caplog
 ):
@@ -397,7 +395,6 @@ async def test_a_call_that_lands_after_a_restore_and_a_takeover_is_put_right(
     assert (late.held["s1"].value, await mirror.set_aside()) == (2, [])
 
 
-@pytest.mark.xfail(strict=True, reason="the repair points at an event that is gone")
 async def test_a_late_call_does_not_revive_what_was_erased_and_pruned(
     workspace, sender, clock, stood_down
 ):
@@ -549,7 +546,7 @@ async def test_a_drain_ends_although_a_restore_took_the_head_that_it_was_to_reac
 
 @pytest.mark.parametrize(
     "is_last",
-    [False, pytest.param(True, marks=pytest.mark.xfail(strict=True, reason="it is set aside"))],
+    [False, True],
 )
 async def test_a_late_call_for_a_pruned_score_leaves_nothing_on_the_lists(
     workspace, sender, clock, stood_down, is_last

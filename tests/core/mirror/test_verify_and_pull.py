@@ -15,6 +15,7 @@ from scorewire import (
 )
 from tests.support.backends import ByRevision, ReadableSink
 from tests.support.commands import scorewire, scorewire_json
+from tests.support.databases import back_up
 from tests.support.samples import (
     QUICK,
     TRACE,
@@ -198,6 +199,17 @@ async def test_two_backends_that_are_pulled_and_mirrored_settle(workspace):
     await workspace.erase(actor="zoe")
     assert await one_round() == [0, 0, 0, 0]
     assert [theirs.id in sink.held for sink in sinks.values()] == [False, False]
+
+
+async def test_giving_again_takes_over_what_a_pull_brought_back(workspace, database):
+    restore, sink = back_up(database), ReadableSink()
+    [own] = await give_reviews(workspace, 1)
+    await quick_mirror(workspace, sink).drain()
+    restore()
+    assert await quick_mirror(workspace, sink).pull() == 1
+    await workspace.give(Review(rating=5), actor="alice", session_id="session-0")
+    await quick_mirror(workspace, sink).drain()
+    assert ([(s.id, s.value) for s in workspace.find_sync()], sink.values) == ([(own, 5)], [5])
 
 
 async def test_the_commands_name_each_difference_and_exit_1(

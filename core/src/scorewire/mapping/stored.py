@@ -14,6 +14,8 @@ from scorewire.mapping.text import clean_json, plain_value
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_SCALARS = {str, int, float, bool, type(None)}
+
 
 def stored_value(judgement: BaseModel) -> Any:
     """Every field but the excluded ones. A value that JSON cannot hold is refused by field."""
@@ -31,7 +33,8 @@ def stored_value(judgement: BaseModel) -> Any:
                     "in place of NA and NaT"
                 ) from None
         raise
-    _sort_sets(judgement, data)
+    if not isinstance(data, dict) or not _SCALARS.issuperset(map(type, data.values())):
+        _sort_sets(judgement, data)
     return data
 
 

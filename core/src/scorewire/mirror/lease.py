@@ -1,20 +1,27 @@
 """The right to send for a cursor, which one sender holds at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
 from scorewire.errors import LeaseLost
 from scorewire.mirror.ledger import Ledger, Opened, set_aside
+from scorewire.toolkit.threads import Workers
 from scorewire.workspace.books import Action, Books
 from scorewire.workspace.history import History
 from scorewire.workspace.log import Job
+
+# A thread of its own for each database, so that nothing slow elsewhere lets a lease run out.
+_hearts: WeakValueDictionary[Hashable, Workers] = WeakValueDictionary()
 
 
 class Lease:
     """One tenure. Every read and write of the books through it checks that it still holds."""
 
     def __init__(self, ledger: Ledger) -> None:
+        database = ledger.cursor.database
+        self._heart = _hearts.setdefault(database.location or database, Workers(limit=1))
         self.is_lost = False
         self._ledger = ledger
         self._seconds = ledger.timings.lease
@@ -34,6 +41,15 @@ class Lease:
             books.state.lease_until = books.wall_clock + self._seconds
             books.save_position(books.position)  # in case the cursor was dropped
             return True
+
+    async def beat(self, *, renew: bool) -> bool:
+        """Check that the lease holds, and return whether the cursor has any work."""
+        return await self._heart.run(self._beat, renew)
+
+    def _beat(self, renew: bool) -> bool:
+        with self.opened(writing=renew) as (books, log):
+            is_behind = books.resume_after != log.head()
+            return is_behind or books.has_entries("send") or books.has_entries("delete")
 
     def release(self) -> bool:
         """Let another sender take over at once. False if this one did not hold the lease."""

@@ -109,8 +109,11 @@ class Ledger:
 
     async def persist(self, use_database: Callable[[], Result]) -> Result:
         """Run a blocking use of the database, again while that is locked, full or down."""
-        report = partial(self.reporter.failed, doing="use its database")
-        return await until_it_works(partial(in_thread, use_database), self.timings, report)
+        attempt = partial(in_thread, use_database)
+        return await until_it_works(attempt, self.timings, self.report_database)
+
+    def report_database(self, error: Exception) -> None:
+        self.reporter.failed(error, doing="use its database")
 
     def see_head(self, log: Transaction) -> int:
         head = log.head()

@@ -83,7 +83,7 @@ class Outlet:
             async with asyncio.timeout(self._timeout):
                 await asyncio.create_task(call)
         except ScoresRejected as error:
-            reply = error
+            reply = error.with_traceback(None)  # whose frames would keep the batch in memory
             if not any(score.id in error.reasons for score in scores):
                 reply = SinkUnavailable(f"the sink rejected no score of its batch: {error}")
         except SinkUnavailable as error:

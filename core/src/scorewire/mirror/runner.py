@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 from scorewire.errors import LeaseLost, LogWentBack, SinkUnavailable, StorageError
@@ -17,13 +18,9 @@ from scorewire.mirror.outlet import Outlet
 from scorewire.mirror.pacing import until_it_works
 from scorewire.mirror.sender import Goal, Sender
 from scorewire.toolkit.tasks import PARTING_SECONDS, running, wait_for
-from scorewire.toolkit.threads import Workers
 from scorewire.workspace.books import SenderState
 from scorewire.workspace.log import Job, current_state
 from scorewire.workspace.watching import Watch, announce_write, watching
-
-# Of their own, so that nothing slow can make a lease run out.
-_heartbeats = Workers(limit=1000)
 
 
 @dataclass(frozen=True)
@@ -110,38 +107,63 @@ class Runner(NamedTuple):
             while not await ledger.persist(lease.acquire):
                 await wait_for(watch.news, ledger.timings.standby)
             # Only the sender ends the tenure, so a lost lease never cuts its last call short.
-            async with running(self._keep_alive(lease, watch, deleter)), running(deleter.run()):
-                await sender.run(watch)
+            async with (
+                running(self._keep_alive(lease, watch, deleter)),
+                running(deleter.run()) as deleting,
+            ):
+                try:
+                    await sender.run(watch)
+                except LeaseLost:
+                    if lease.is_lost and deleter.unconfirmed:  # nor the deleter's
+                        await asyncio.wait([deleting], timeout=ledger.timings.call_timeout)
+                    raise
         except LeaseLost:
             await ledger.persist(leave)
             raise
         except asyncio.CancelledError:
             with suppress(StorageError, LeaseLost, TimeoutError):  # then the lease runs out
-                await asyncio.wait_for(_heartbeats.run(leave), PARTING_SECONDS)
+                await asyncio.wait_for(in_thread(leave), PARTING_SECONDS)
             raise
 
     async def _keep_alive(self, lease: Lease, watch: Watch, deleter: Deleter) -> None:
         """It also brings the rarer news from other processes, such as a retry or a rewind."""
         timings = self.ledger.timings
-        report = partial(self.ledger.reporter.failed, doing="use its database")
         looks_per_beat = math.ceil(timings.heartbeat / timings.recheck)
+        interval = timings.heartbeat / looks_per_beat
         try:
-            while True:
-                for look in range(1, looks_per_beat + 1):
-                    await asyncio.sleep(timings.heartbeat / looks_per_beat)
-                    beat = partial(_heartbeats.run, _has_work, lease, look == looks_per_beat)
-                    if await until_it_works(beat, timings, report):
-                        watch.news.set()
-                        deleter.list_changed.set()
+            for look in count():
+                # In step with the process's other mirrors: one waking for all costs far less.
+                await asyncio.sleep(interval - time.monotonic() % interval)
+                beat = partial(lease.beat, renew=look % looks_per_beat == 0)
+                try:
+                    has_work = await beat()
+                except StorageError:
+                    has_work = await until_it_works(beat, timings, self.ledger.report_database)
+                if has_work:
+                    watch.news.set()
+                    deleter.list_changed.set()
         finally:
             watch.news.set()  # so that the sender learns why
 
     def _leave(self, lease: Lease, unconfirmed: list[Job]) -> None:
         if not lease.release() and unconfirmed:
             # Our last calls may have landed after newer values, so those must be sent again.
-            with self.ledger.opened(writing=True) as (books, log):
-                self.ledger.schedule(books, current_state(log, unconfirmed))
+            self._put_right(unconfirmed)
         announce_write(self.ledger.log.database)
+
+    def _put_right(self, jobs: list[Job]) -> None:
+        """Their events may be gone by now, through a restore or pruning."""
+        ledger = self.ledger
+        with ledger.opened(writing=True, checked=False) as (books, log):
+            found = ledger.log.scores_for(log, current_state(log, jobs))
+            entries = {entry.score_id: entry for entry, score, _ in found if score}
+            ledger.schedule(books, list(entries.values()))
+            gone = {job.score.id: job.score for job in jobs if job.score.id not in entries}
+            removed = [gone[score_id] for score_id in ledger.log.removals(log, list(gone))]
+        if removed:
+            deletes = ledger.log.add_stubs(removed)
+            with ledger.cursor.writing() as books:
+                ledger.schedule(books, deletes)
 
     def _counts(self, before: SenderState) -> Counts:
         with self.ledger.cursor.reading() as books:
@@ -151,12 +173,6 @@ class Runner(NamedTuple):
                 pending=books.count("send") + books.count("delete"),
                 set_aside=books.count("set_aside"),
             )
-
-
-def _has_work(lease: Lease, renew: bool) -> bool:
-    with lease.opened(writing=renew) as (books, log):
-        is_behind = books.resume_after != log.head()
-        return is_behind or books.has_entries("send") or books.has_entries("delete")
 
 
 def _is_done(start: SenderState, seen: Snapshot, cutoff: float | None) -> bool:

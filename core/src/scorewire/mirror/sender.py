@@ -78,12 +78,13 @@ class Sender:
 
     async def run(self, watch: Watch) -> None:
         ledger = self._ledger
-        report = partial(ledger.reporter.failed, doing="use its database")
         if remembered := (await ledger.persist(self._survey)).progress.batch:
             self._size = BatchSize(self._goal.patience, remembered)
         try:
             while True:
-                await until_it_works(partial(self._step, watch), ledger.timings, report)
+                await until_it_works(
+                    partial(self._step, watch), ledger.timings, ledger.report_database
+                )
         finally:
             if self._next_page:
                 self._next_page.cancel()

@@ -1,7 +1,7 @@
 """Giving, editing and withdrawing people's feedback and evaluators' verdicts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -18,6 +18,7 @@ from scorewire.workspace.outdated import Successor, mark_outdated
 from scorewire.workspace.pieces import Draft, Piece
 from scorewire.workspace.recording import PULLED, remove_recorded
 from scorewire.workspace.states import (
+    NAMESAKES,
     PIECES,
     PRUNED,
     RECORDED,
@@ -48,18 +49,11 @@ def writing(
     database: Database, drafts: Sequence[Draft], withdrawn: Sequence[Piece] = ()
 ) -> Iterator["PieceWriter"]:
     """One transaction, in which these drafts may be given and these pieces withdrawn."""
-    pieces = [*(draft.piece for draft in drafts), *withdrawn]
-    first_ids = {
-        (draft.piece.row_key, field): draft.piece.score_id(field, 0)
-        for draft in drafts
-        for field in draft.possible_fields
-    }
-    needs = {
-        PIECES: [piece.row_key for piece in pieces],
-        RECORDED: [key_of(score_id) for score_id in first_ids.values()],
-    }
+    keys = [NAMESAKES, *(draft.piece.row_key for draft in drafts), *(p.row_key for p in withdrawn)]
+    verdicts_ids = _first_ids(draft for draft in drafts if draft.piece.judge)
+    needs = {PIECES: keys, RECORDED: list(map(key_of, verdicts_ids.values()))}
     with database.transaction(LOG_LOCK, needs) as transaction:
-        writer = PieceWriter(transaction, pieces, first_ids)
+        writer = PieceWriter(transaction, keys, drafts)
         yield writer
         writer.write()
     announce_write(database)
@@ -79,14 +73,17 @@ class PieceWriter:
     def __init__(
         self,
         transaction: Transaction,
-        pieces: Sequence[Piece],
-        first_ids: dict[tuple[str, str], str] | None = None,
+        row_keys: Sequence[str],
+        drafts: Sequence[Draft] = (),
     ) -> None:
         self.transaction = transaction
         self.log = Appender(transaction)
-        self._states = piece_states(transaction, [piece.row_key for piece in pieces])
-        self._first_ids = first_ids or {}
-        self._recorded = recorded_states(transaction, self._first_ids.values())
+        self._states = piece_states(transaction, row_keys)
+        self._first_ids = _first_ids(
+            d for d in drafts if d.piece.judge or NAMESAKES in self._states
+        )
+        ids = self._first_ids.values()
+        self._recorded = recorded_states(transaction, ids) if ids else {}
         self._changed: set[str] = set()
         self._outdated: dict[int, dict[str, Successor]] = {}
 
@@ -198,7 +195,7 @@ class PieceWriter:
             for field in draft.possible_fields
             if field not in old.generations
             and field not in old.revisions
-            and (state := self._recorded.get(self._first_ids[draft.piece.row_key, field]))
+            and (state := self._recorded.get(self._first_ids.get((draft.piece.row_key, field), "")))
         }
 
     def _take_over(self, draft: Draft, standing: dict[str, RecordedState], seq: int) -> None:
@@ -220,6 +217,15 @@ class PieceWriter:
         self.transaction.remove(RECORDED, taken)
         self.transaction.remove(PULLED, taken)
         self._recorded |= remove_recorded(self.transaction, self.log, emptied, stubs)
+
+
+def _first_ids(drafts: Iterable[Draft]) -> dict[tuple[str, str], str]:
+    """By row key and field, the ids under which `record` may have stored a score."""
+    return {
+        (draft.piece.row_key, field): draft.piece.score_id(field, 0)
+        for draft in drafts
+        for field in draft.possible_fields
+    }
 
 
 def _naming(piece: Piece) -> dict[str, str | None]:

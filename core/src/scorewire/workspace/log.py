@@ -110,6 +110,8 @@ class Log(NamedTuple):
             scores, reason = {}, f"event {seq} lacks it"
             try:
                 envelope = decode(seq, text)
+                if envelope.event.type == "pruned":  # what stays of the newest event
+                    continue
                 scores = {s.id: s for s in (*stubs_of(envelope), *self.scores(envelope))}
             except StorageError as error:
                 reason = str(error)

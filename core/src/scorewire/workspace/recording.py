@@ -22,7 +22,15 @@ from scorewire.workspace.database import LOG_LOCK, PAGE_SIZE, Database, digest, 
 from scorewire.workspace.events import MAX_EVENT_BYTES, Appender, Stubs, first_problem
 from scorewire.workspace.history import Anchor, History
 from scorewire.workspace.outdated import Successor, mark_outdated
-from scorewire.workspace.states import PRUNED, RECORDED, RecordedState, recorded_states
+from scorewire.workspace.states import (
+    NAMESAKES,
+    PIECES,
+    PRUNED,
+    RECORDED,
+    PieceState,
+    RecordedState,
+    recorded_states,
+)
 from scorewire.workspace.watching import announce_write
 
 logger = logging.getLogger("scorewire.workspace")
@@ -112,6 +120,7 @@ class _Plan:
         self._outdated: dict[int, list[str]] = defaultdict(list)
         self._refused: dict[str, str] = {}
         self._moved: list[str] = []
+        self._has_peoples = False
         try:
             self._prepare(reading)
         except BaseException:
@@ -147,6 +156,8 @@ class _Plan:
                 transaction.put(PULLED, [Row(row.key, self._origin) for row in rows])
             elif self._has_pulled:
                 transaction.remove(PULLED, [row.key for row in rows])
+        if self._has_peoples:  # as when a pull brings back what a restore lost
+            transaction.put(PIECES, [PieceState().row(NAMESAKES)])
         _warn_of_moves(self._moved)
 
     def close(self) -> None:
@@ -223,6 +234,7 @@ class _Plan:
             return
         if self._size + len(encoded) > _ROOM or len(self._group) == _SCORES_PER_EVENT:
             self._end_event()
+        self._has_peoples |= "feedback_type" in score.source
         self._group.append(encoded)
         self._size += len(encoded) + 1
         if old.timestamp and old.content_digest != PRUNED:  # or else its event is gone

@@ -145,7 +145,7 @@ def _remove(transaction: Transaction, workspace_id: str, matches: _Matches) -> t
         for seq, (envelope, _) in matches.items()
         if isinstance(envelope.event, Judgement)
     }
-    writer = PieceWriter(transaction, list(pieces.values()))
+    writer = PieceWriter(transaction, [piece.row_key for piece in pieces.values()])
     removed = 0
     for seq, piece in pieces.items():
         if writer.state(piece).seq == seq:

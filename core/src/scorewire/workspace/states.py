@@ -12,6 +12,8 @@ from scorewire.workspace.database import key_of
 
 PIECES = "feedback"
 RECORDED = "recorded"
+NAMESAKES = "namesakes"
+"""A key among the pieces'. It says that a recorded score may have an id that a `give` will use."""
 PRUNED = "pruned"
 """In place of the content digest of what stands in the backends, but is gone from the log."""
 

@@ -70,7 +70,8 @@ class ClientQueue:
                 trace_id=body.get("traceId"),
                 observation_id=body.get("observationId"),
                 session_id=body.get("sessionId"),
-                comment=body["comment"] or "",  # the SDK leaves None out, which keeps the old one
+                # The SDK leaves None out, which keeps the old one.
+                comment=(body["comment"] or "") if "comment" in body else None,
                 metadata=body.get("metadata"),
                 environment=body.get("environment"),
                 timestamp=timestamp,
