@@ -25,6 +25,7 @@ def run(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.service
 def test_another_process_gives_the_same_data_and_page(workspace, database, tmp_path):
     store(workspace, by_person(PEOPLE), by_judge([value + 0.5 for value in JUDGE], name="a.b"))
     page = tmp_path / "report.html"
@@ -34,6 +35,11 @@ def test_another_process_gives_the_same_data_and_page(workspace, database, tmp_p
     assert result["scores"][0]["judges"][0]["pairs"] == 40
     assert json.loads(done.stdout) == result
     assert page.read_text(encoding="utf-8") == result.to_html()
+
+
+def test_the_page_is_written_beside_the_table(run, tmp_path):
+    assert "Wrote out.html." in run([by_person([1], name="a.é")], "--output", "out.html").stdout
+    assert "a.é" in (tmp_path / "out.html").read_text(encoding="utf-8")
 
 
 def test_help_loads_nothing_heavy():

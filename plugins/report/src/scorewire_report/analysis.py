@@ -34,7 +34,7 @@ def analyse(workspace: Workspace, selection: Selection, links: TraceLinks) -> Da
         ratings = Ratings(selection.scores(workspace), spool)
         scores = [
             _score(ratings, people, judges, links)
-            for people, judges in _judges_by_score(ratings.series, selection)
+            for people, judges in _judges_by_score([*ratings.tables], selection)
         ]
     _note_other_types(scores)
     return {
@@ -74,8 +74,7 @@ def _score(ratings: Ratings, people: Series, judges: list[Series], links: TraceL
     shapes = Shapes([*tables.values()], scale, partial(ratings.label, people.data_type))
 
     def side(series: Series) -> Data:
-        repeated = ratings.count(series) - len(tables[series])
-        return shapes.of(tables[series]) | {"repeated": repeated}
+        return shapes.of(tables[series]) | {"repeated": ratings.repeated.get(series, 0)}
 
     own_scale = _scale(people.data_type, theirs)
     score: Data = {

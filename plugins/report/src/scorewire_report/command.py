@@ -23,7 +23,7 @@ from scorewire_report import Report, report
 from scorewire_report.result import Data
 from scorewire_report.wording import alpha_level, decimal, judge_name, percent, with_interval
 
-_HEADERS = ("Score", "Judge", "Pairs", "Agree", "Beyond chance (95%)", "Alpha", "Verdict")
+_HEADERS = ("Score", "Judge", "Pairs", "Agree", "Beyond chance (95%)", "People's alpha", "Verdict")
 _SHORT_NAMES = {"kappa": "kappa", "weighted_kappa": "w. kappa", "pearson": "Pearson"}
 
 

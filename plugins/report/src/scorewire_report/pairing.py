@@ -30,7 +30,7 @@ def pair(people: pl.DataFrame, judge: pl.DataFrame) -> pl.DataFrame:
             theirs.join(plain, on="target", how="semi")
             .filter(pl.struct("target", "rater").is_unique())
             .join(pairs, on="row", how="anti")
-            .join(its.filter(pl.col("target").is_unique()), on="target")
+            .join(its, on="target")
         )
         pairs = pl.concat([pairs, loose.select(pairs.columns)])
     return pairs.drop("target").sort("item", "rater")

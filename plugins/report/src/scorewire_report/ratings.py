@@ -11,7 +11,6 @@ from typing import IO, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from scorewire import Score, ScoreDataType
 
@@ -38,6 +37,9 @@ class Series(NamedTuple):
     judge: Judge | None
 
 
+_SeriesKey = tuple[str, ScoreDataType, str | None, str | None]  # much quicker to make than a Series
+
+
 class Text(NamedTuple):
     trace_id: str | None
     span_id: str | None
@@ -50,48 +52,46 @@ class Text(NamedTuple):
 class Ratings:
     def __init__(self, scores: Iterable[Score], spool: IO[bytes]) -> None:
         self._spool = spool
-        self._rows: defaultdict[Series, bytearray] = defaultdict(bytearray)
         self.unattributed = 0
-        codes: dict[str, int] = {}
+        self._codes: dict[str, int] = {}
+        self.tables: dict[Series, pl.DataFrame] = {}
+        """Each rater's last score of each item, in the order of the items' keys."""
+        self.repeated: dict[Series, int] = {}
+        packed = self._packed(scores)
+        self._categories = list(self._codes)
+        for key in list(packed):
+            name, data_type, evaluator, version = key
+            series = Series(
+                name, data_type, None if evaluator is None else Judge(evaluator, version)
+            )
+            count = len(packed[key]) // _ROW.itemsize
+            self.tables[series] = _table(packed.pop(key))
+            self.repeated[series] = count - len(self.tables[series])
+
+    def _packed(self, scores: Iterable[Score]) -> dict[_SeriesKey, bytearray]:
+        packed: defaultdict[_SeriesKey, bytearray] = defaultdict(bytearray)
         position = 0
         for score in scores:
-            actor = score.source.get("actor")
-            if score.evaluator is None and not actor:
+            evaluator, data_type, time = score.evaluator, score.data_type, score.timestamp
+            actor = score.source.get("actor") if evaluator is None else None
+            if evaluator is None and not actor:
                 self.unattributed += 1
                 continue
             value, explanation = score.value, score.explanation
-            if score.data_type == "TEXT":
+            if data_type == "TEXT":
                 value, explanation = math.nan, str(value)
             elif isinstance(value, str):
-                value = codes.setdefault(value, len(codes))
+                value = self._codes.setdefault(value, len(self._codes))
             ids = (score.trace_id, score.span_id, score.session_id, score.subject)
-            judge = None if score.evaluator is None else Judge(score.evaluator, score.version)
-            self._rows[Series(score.name, score.data_type, judge)] += _pack(
-                position,
-                *(_item_keys(*ids) if any(ids) else (_key(score.id), *[ABSENT] * 4)),
-                ABSENT if judge else _key(actor),
-                value,
-                score.timestamp.timestamp() if score.timestamp else math.nan,
+            keys = _item_keys(*ids) if any(ids) else (_key(score.id), *[ABSENT] * 4)
+            packed[score.name, data_type, evaluator, None if actor else score.version] += _pack(
+                position, *keys, _key(actor), value, time.timestamp() if time else math.nan
             )
-            position += spool.write(marshal.dumps((*ids, actor, _shortened(explanation))))
-        self._categories = list(codes)
-
-    @property
-    def series(self) -> list[Series]:
-        return list(self._rows)
-
-    def count(self, series: Series) -> int:
-        return len(self._array(series))
+            position += self._spool.write(marshal.dumps((*ids, actor, _shortened(explanation))))
+        return packed
 
     def table(self, series: Series) -> pl.DataFrame:
-        """Each rater's last score of each item, in the order of the items' keys."""
-        rows = self._array(series)
-        order = np.lexsort((rows["rater"], rows["item"]))  # stable, so the last stays last
-        item, rater = rows["item"][order], rows["rater"][order]
-        is_last = np.ones(len(order), dtype=bool)
-        is_last[:-1] = (item[1:] != item[:-1]) | (rater[1:] != rater[:-1])
-        order = order[is_last]
-        return pl.DataFrame({column: rows[column][order] for column in _ROW.names or ()})
+        return self.tables[series] if series in self.tables else _table(bytearray())
 
     def label(self, data_type: ScoreDataType, value: float) -> bool | float | str:
         """A row's value as its score had it."""
@@ -103,21 +103,26 @@ class Ratings:
         self._spool.seek(row)
         return Text(*marshal.load(self._spool))
 
-    def comments(self, series: Series, items: Iterable[int]) -> dict[tuple[int, int], str | None]:
+    def comments(self, series: Series, items: pl.Series) -> dict[tuple[int, int], str | None]:
         """By item and rater, the first TEXT score of the same type, such as `review.reason`."""
-        wanted = np.fromiter(items, np.uint64)
         found: dict[tuple[int, int], str | None] = {}
-        for other in self._rows:
+        for other, table in self.tables.items():
             same_type = other.name.partition(".")[0] == series.name.partition(".")[0]
             if other.data_type == "TEXT" and other.judge == series.judge and same_type:
-                rows = self._array(other)
-                for row in rows[np.isin(rows["item"], wanted)]:
-                    text = self.text(int(row["row"])).explanation
-                    found.setdefault((int(row["item"]), int(row["rater"])), text)
+                wanted = table.filter(pl.col("item").is_in(items.implode()))
+                for item, rater, row in wanted.select("item", "rater", "row").iter_rows():
+                    found.setdefault((item, rater), self.text(row).explanation)
         return found
 
-    def _array(self, series: Series) -> NDArray[np.void]:
-        return np.frombuffer(self._rows.get(series, b""), _ROW)
+
+def _table(packed: bytearray) -> pl.DataFrame:
+    rows = np.frombuffer(packed, _ROW)
+    order = np.lexsort((rows["rater"], rows["item"]))  # stable, so the last stays last
+    item, rater = rows["item"][order], rows["rater"][order]
+    is_last = np.ones(len(order), dtype=bool)
+    is_last[:-1] = (item[1:] != item[:-1]) | (rater[1:] != rater[:-1])
+    order = order[is_last]
+    return pl.DataFrame({column: rows[column][order] for column in _ROW.names or ()})
 
 
 @lru_cache(maxsize=1024)
@@ -130,6 +135,7 @@ def _item_keys(
     return item, target, _key(subject), trace, session
 
 
+@lru_cache(maxsize=1024)
 def _key(text: str | None) -> int:
     """A digest that is the same on every run. Sorting by it shuffles items reproducibly."""
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) if text else ABSENT
