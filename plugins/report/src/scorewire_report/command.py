@@ -1,8 +1,10 @@
 """`scorewire report`."""
 
+import gc
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +100,7 @@ def report_command(
 
     --actor narrows only the people, and --evaluator and --version only the judges.
     """
-    with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
+    with open_workspace(url, workspace_id=workspace_id, create=False) as workspace, _no_gc():
         result = report(workspace, pair=pair, names=names, trace_url=trace_url, **where)
     if output:
         output.write_text(result.to_html(), encoding="utf-8")
@@ -112,6 +114,16 @@ def report_command(
         for shortfall in shortfalls:
             warn(shortfall)
         raise click.exceptions.Exit(1)
+
+
+@contextmanager
+def _no_gc() -> Iterator[None]:
+    """Scores hold no cycles, and looking for some takes a seventh of a large report's time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _print_summary(result: Report) -> None:
