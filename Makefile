@@ -22,6 +22,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: $(VENV)/ready
 	$(VENV)/bin/python examples/demo.py $(SINK)
+	$(VENV)/bin/python examples/demo_report.py
 
 test: $(VENV)/ready
 	$(VENV)/bin/python $(PYTEST)

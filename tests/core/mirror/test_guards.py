@@ -442,7 +442,7 @@ async def test_a_value_in_flight_is_not_overtaken_by_its_delete(workspace, sende
         assert sink.deletes == []
 
 
-async def test_a_new_value_cancels_a_delete_even_if_it_is_refused(workspace, sender, clock):
+async def test_a_delete_goes_ahead_if_the_new_value_is_refused(workspace, sender, clock):
     await workspace.record([a_score(value=1)])
     await workspace.remove(type_name="review")
     mirror = sender(sink := ScriptedSink(refuse))
@@ -451,7 +451,7 @@ async def test_a_new_value_cancels_a_delete_even_if_it_is_refused(workspace, sen
     await workspace.record([a_score(value=2)])
     clock.ahead += sink.delete_delay
     await settle(mirror)
-    assert sink.deletes == []
+    assert [score.value for score in sink.deletes] == [1]
 
 
 async def test_a_delete_that_was_cancelled_is_no_longer_pending(workspace, sender):

@@ -118,6 +118,11 @@ async def test_the_command_takes_its_secret_from_the_environment(workspace, data
     command += ["--transform", "scorewire:without_text", "--transform", "scorewire:pseudonyms"]
     assert "set SCOREWIRE_PSEUDONYM_SECRET" in scorewire(*command, status=2).stderr
     scorewire(*command, env={"SCOREWIRE_PSEUDONYM_SECRET": "s3cret"})
+    for forgetful in (["retry"], ["verify", "--repair"]):
+        said = scorewire(
+            *forgetful, "langfuse", *langfuse.arguments, "--workspace", database, status=1
+        )
+        assert "give the same --transform" in said.stderr
     [row] = langfuse.rows
     expected = pseudonyms("s3cret")(a_score(source={"actor": "alice"}))
     assert row["metadata"]["actor"] == expected.source["actor"]

@@ -59,8 +59,9 @@ async def test_judge_takes_over_what_record_stored(workspace):
     assert await quick_mirror(workspace, sink).drain() == Counts(delivered=1, deleted=1)
     assert list(sink.held.values()) == list(workspace.find_sync())
     assert list(sink.held.values()) == [first.model_copy(update={"value": 2.0, "revision": 1})]
-    with pytest.raises(ScoresRejected, match=r"judge\(\) stored"):
-        await workspace.record(scores(verdict(Review(rating=3))))
+    with pytest.raises(ScoresRejected, match=r"judge\(\) stored") as raised:
+        await workspace.record(scores(verdict(Review(rating=3, reason="r"))))
+    assert len(raised.value.reasons) == 2
     again = await workspace.judge(verdict(Review(rating=2, reason="new")))
     assert again.event.scores[1].id != sink.deletes[0].id
 

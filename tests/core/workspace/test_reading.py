@@ -55,7 +55,7 @@ async def test_stored_feedback_that_does_not_fit_names_the_field_and_no_text(wor
     assert "private" not in str(raised.value)
 
 
-@pytest.fixture(params=[0, 1200], ids=["unindexed", "indexed"])
+@pytest.fixture(params=[0, 1600], ids=["unindexed", "indexed"])
 async def mixed(workspace, request):
     hour = timedelta(hours=1)
     await workspace.give(Review(rating=1), **ALICE, session_id="beside", key="k", timestamp=DAY)
@@ -109,9 +109,9 @@ def test_a_mistyped_filter_is_refused(workspace):
 
 
 async def test_more_than_a_page_of_one_actor_is_found_once_each(workspace):
-    await asyncio.gather(*(give_reviews(workspace, 20, 20 * n) for n in range(80)))
+    await asyncio.gather(*(give_reviews(workspace, 20, 20 * n) for n in range(100)))
     found = [score.session_id for score in workspace.find_sync(actor="alice")]
-    assert len(found) == len(set(found)) == 1600
+    assert len(found) == len(set(found)) == 2000
 
 
 def test_a_score_that_is_edited_during_a_find_comes_once(workspace):
@@ -159,7 +159,7 @@ def test_an_unreadable_event_that_may_match_is_an_error_not_a_gap(tmp_path):
             list(workspace.find_sync(actor="alice"))
 
 
-@pytest.mark.parametrize("later", [0, 300], ids=["unindexed", "indexed"])
+@pytest.mark.parametrize("later", [0, 600], ids=["unindexed", "indexed"])
 async def test_record_refuses_the_id_of_a_persons_score(workspace, later):
     [own] = await give_reviews(workspace, 1)
     await give_reviews(workspace, later, start=1)

@@ -19,6 +19,7 @@ from scorewire import (
     StorageError,
     Verdict,
     open_workspace,
+    scores,
 )
 from tests.support.backends import Gate
 from tests.support.commands import COMMAND, scorewire, scorewire_json
@@ -257,3 +258,77 @@ async def test_the_first_release_would_refuse_the_database_and_its_copy(tmp_path
     for name in ("a.db", "b.db"):
         with closing(sqlite3.connect(tmp_path / name)) as connection:
             assert connection.execute("PRAGMA user_version").fetchone() == (1001,)
+
+
+@pytest.mark.parametrize("then", ["prune", "give anew"])
+async def test_an_old_file_revives_nothing_whatever_follows_a_removal(
+    workspace, database, tmp_path, then
+):
+    (tmp_path / "r.csv").write_text("actor,session_id,rating\nzoe,s,1\n")
+    command = ["import", tmp_path / "r.csv", "--types", "tests.support.samples", "--type", "review"]
+    scorewire(*command, "--workspace", database)
+    await workspace.remove(actor="zoe")
+    if then == "prune":
+        await workspace.prune(before=datetime.now(UTC))
+        assert await workspace.withdraw(Review, actor="zoe", session_id="s") is None
+    else:
+        await workspace.give(Review(rating=5), actor="zoe", session_id="s")
+    scorewire(*command, "--workspace", database)
+    assert [score.value for score in workspace.find_sync()] == [5] * (then != "prune")
+
+
+@pytest.mark.parametrize("quoted", ["the end of her long text", ZOE["actor"]])
+async def test_a_quotation_goes_from_another_scores_reason_too(workspace, database, quoted):
+    def refuse_all(scores):
+        raise ScoresRejected({score.id: f"bad: {quoted}" for score in scores})
+
+    await workspace.give(Review(rating=1, reason="far, far before the end of her long text"), **ZOE)
+    await give_reviews(workspace, 1)
+    mirror = quick_mirror(workspace, ScriptedSink(refuse_all))
+    await mirror.drain()
+    await workspace.withdraw(Review, **ZOE)
+    await mirror.drain()
+    if quoted == ZOE["actor"]:
+        assert await workspace.prune(before=datetime.now(UTC)) == 2
+    await workspace.erase(actor=ZOE["actor"])
+    assert found_in(database, quoted) == []
+
+
+@pytest.mark.parametrize("sessions", [["chat"], [None, "chat"]], ids=str)
+async def test_what_a_verdict_took_over_is_erased_with_it(workspace, database, sessions):
+    judge = {"evaluator": "judge", "version": "1", "trace_id": TRACE}
+    await workspace.record(scores(Verdict(value=Review(rating=1, reason="first words"), **judge)))
+    for session in sessions:
+        await workspace.judge(Verdict(value=Review(rating=2), **judge), session_id=session)
+    await workspace.erase(session_id="chat")
+    assert found_in(database, *HERS) == []
+
+
+async def test_a_session_that_is_recorded_later_beside_the_trace_is_found(workspace):
+    await workspace.record([a_score()])
+    await workspace.record([a_score(session_id="chat")])
+    assert await workspace.erase(session_id="chat") == 1
+
+
+async def test_a_new_value_that_the_sink_refuses_cancels_no_delete(workspace):
+    sink = ScriptedSink()
+    await workspace.record([a_score(evaluator="judge")])
+    await quick_mirror(workspace, sink).drain()
+    await workspace.erase(evaluator="judge")
+    await workspace.record([a_score(value="odd", data_type="TEXT")])
+    sink.before_record = quoting(ScoresRejected)
+    assert await quick_mirror(workspace, sink).drain() == Counts(deleted=1, set_aside=1)
+
+
+def test_a_large_file_that_was_written_without_zeroing_is_rewritten(tmp_path):
+    path = tmp_path / "a.db"
+    with open_workspace(path) as workspace:
+        workspace.record_sync(many_scores(40, source={"note": "y" * 900_000}))
+        with closing(sqlite3.connect(path)) as old:
+            old.executescript(
+                "PRAGMA secure_delete = OFF; DELETE FROM records WHERE workspace = '';"
+                "CREATE TABLE t AS SELECT printf('%9000s', 'first words'); DROP TABLE t"
+            )
+        assert found_in(path, "first words")
+        workspace.erase_sync(actor="zoe")
+        assert found_in(path, "first words") == []

@@ -27,8 +27,10 @@ def remove(where: dict[str, Any], yes: bool, url: str, workspace_id: str, as_jso
     """Withdraw all that matches, so that mirrors delete it. The log keeps its text."""
     _require_filter(where)
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-        agreed = yes or (_show_matches(workspace, where) and _ask("Remove them everywhere?"))
-        _report(workspace, "removed", workspace.remove_sync(**where) if agreed else 0, as_json)
+        if not yes:
+            _show_matches(workspace, where)
+            _ask("Remove them, here and from the backends?")
+        _report(workspace, "removed", workspace.remove_sync(**where), as_json)
 
 
 @click.command()
@@ -110,24 +112,22 @@ def _require_filter(where: dict[str, Any]) -> None:
         raise click.UsageError(str(error)) from None
 
 
-def _show_matches(workspace: Workspace, where: dict[str, Any]) -> int:
+def _show_matches(workspace: Workspace, where: dict[str, Any]) -> None:
     names = Counter(score.name for score in workspace.find_sync(**where))
     warn(f"This matches {counted(names.total(), 'standing score')}.")
     for name, count in names.most_common(_NAMES_SHOWN):
         warn(f"  {count:>9,}  {name}")
     if len(names) > _NAMES_SHOWN:
         warn(f"  and {counted(len(names) - _NAMES_SHOWN, 'other name')}")
-    return names.total()
 
 
-def _ask(question: str) -> bool:
+def _ask(question: str) -> None:
     try:
         agreed = click.confirm(question, err=True)
     except click.Abort:
         agreed = False
     if not agreed:
         raise Failure("nothing was changed; answer y, or pass --yes")
-    return True
 
 
 def _report(workspace: Workspace, done: str, scores: int, as_json: bool) -> None:

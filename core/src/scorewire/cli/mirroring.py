@@ -11,6 +11,7 @@ from scorewire.cli.options import json_option, plugin_options, workspace_options
 from scorewire.cli.output import counted, print_json, print_table, progress_bar, say, warn
 from scorewire.cli.sinks import (
     cursor_option,
+    require_transform,
     run_then_close,
     sink_argument,
     timeout_option,
@@ -99,6 +100,7 @@ def retry(
     cursor = cursor or sink_name
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
         read_status(workspace, cursor)  # which refuses a cursor that does not exist
+        require_transform(workspace, cursor, transform)
         sink = get_sink(sink_name, **options)
         tally = Tally()
         feedback_mirror = FeedbackMirror(

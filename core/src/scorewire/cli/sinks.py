@@ -13,11 +13,14 @@ from typing import Any, TypeVar
 
 import click
 
+from scorewire.cli.output import Failure
 from scorewire.errors import describe
 from scorewire.mapping.score import Score
 from scorewire.mapping.transforms import Transform, pseudonyms
+from scorewire.mirror.status import is_transformed
 from scorewire.ports import ScoreSink
 from scorewire.toolkit.sinks import close
+from scorewire.workspace.workspace import Workspace
 
 Result = TypeVar("Result")
 
@@ -89,6 +92,15 @@ transform_option = click.option(
     callback=_load_transforms,
     help="Pass each score through this function, such as scorewire:without_text. Repeatable.",
 )
+
+
+def require_transform(workspace: Workspace, cursor: str, transform: Transform | None) -> None:
+    """One forgotten option must not send what the mirror keeps back."""
+    if transform is None and is_transformed(workspace, cursor):
+        raise Failure(
+            f"the cursor {cursor!r} is mirrored through a transform; give the same --transform "
+            "here, or first run `scorewire mirror` without one"
+        )
 
 
 def run_then_close(work: Coroutine[Any, Any, Result], sink: ScoreSink) -> Result:

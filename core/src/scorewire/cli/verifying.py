@@ -13,6 +13,7 @@ from scorewire.cli.options import Moment, json_option, plugin_options, workspace
 from scorewire.cli.output import counted, in_seconds, print_json, progress_bar, say, target_of
 from scorewire.cli.sinks import (
     cursor_option,
+    require_transform,
     run_then_close,
     sink_argument,
     timeout_option,
@@ -62,6 +63,7 @@ def verify(
         open_workspace(url, workspace_id=workspace_id, create=False) as workspace,
         TemporaryFile("w+") as every_difference,  # nothing is printed unless the listing is whole
     ):
+        require_transform(workspace, cursor or sink_name, transform)
         sink = get_sink(sink_name, **options)
         mirror = FeedbackMirror(workspace, sink, cursor=cursor or sink_name, transform=transform)
 

@@ -23,11 +23,11 @@ def stored_value(judgement: BaseModel) -> Any:
     excluded = _excluded(model)
     try:
         data = clean_json(judgement.model_dump(mode="json", exclude=excluded, fallback=_plain))
-    except (PydanticSerializationError, TypeError):
+    except (PydanticSerializationError, TypeError, UnicodeDecodeError):
         for name in (*model.model_fields, *model.model_computed_fields):
             try:
                 judgement.model_dump(mode="json", include={name}, exclude=excluded, fallback=_plain)
-            except (PydanticSerializationError, TypeError) as error:
+            except (PydanticSerializationError, TypeError, UnicodeDecodeError) as error:
                 raise InvalidValue(
                     f"{name} cannot be stored as JSON ({error}); use a plain value, or None "
                     "in place of NA and NaT"
@@ -50,7 +50,8 @@ def revived(model: type[Model], data: Any) -> Model:
             field = ".".join(map(str, problem["loc"])) or "the whole of it"
             raise InvalidValue(
                 f"the stored feedback does not fit {model.__name__}: {field}: {problem['msg']}; "
-                "let the class take what was stored, or read its scores with find()"
+                "let the class take what was stored (an excluded field needs a default), "
+                "or read its scores with find()"
             )
     return revived(model, data)
 

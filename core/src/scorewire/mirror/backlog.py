@@ -68,13 +68,15 @@ class Backlog:
         ids = {job.score.id for parcel in parcels for job in parcel.jobs}
         return ids, all(parcel.lone_failures for parcel in parcels)
 
-    def add_page(self, page: Page) -> None:
+    def add_page(self, page: Page) -> bool:
+        """False if it has nothing to send, so that the cursor should move before more is read."""
         jobs, page.jobs = page.jobs, []
         if done := self._done:
             jobs = [job for job in jobs if not done.get(job.seq, 0) >> job.place & 1]
         self._add(jobs)
         self._pages.append(page)
         self.read_to = page.last
+        return bool(jobs)
 
     def add_listed(self, jobs: list[Job]) -> None:
         self._add([job for job in jobs if not is_known_to_fail(job)])

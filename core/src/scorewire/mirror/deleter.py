@@ -7,13 +7,14 @@ from functools import partial
 from scorewire.errors import ScoresRejected, SinkUnavailable, TargetsMissing
 from scorewire.mapping.score import Score
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Ledger, Outcome, in_thread, storable
+from scorewire.mirror.ledger import Ledger, Outcome, in_thread, storable, superseded
 from scorewire.mirror.outlet import Outlet, in_lanes
 from scorewire.mirror.pacing import ROUND_SECONDS, requested_wait, until_it_works
 from scorewire.toolkit.tasks import finish_even_if_cancelled, wait_for
 from scorewire.workspace.books import Entry
+from scorewire.workspace.database import key_of
 from scorewire.workspace.history import History
-from scorewire.workspace.log import Job, still_to_delete
+from scorewire.workspace.log import Job
 
 _DELETES_PER_LANE = 100
 
@@ -70,13 +71,20 @@ class Deleter:
     ) -> list[tuple[Job, Score]]:
         """A new value cancels a delete, and may have come while these were being read."""
         entries = [job.entry for job in jobs if job.entry]
-        with self._lease.opened() as (books, log):
-            if History.read(log) != history:
+        with self._lease.opened() as opened:
+            if History.read(opened.log) != history:
                 return []
-            listed = books.find("delete", [entry.key for entry in entries])
-            wanted = {e for e in still_to_delete(log, entries) if listed.get(e.key) == e}
-        outcome.outdated = [job for job in jobs if job.entry not in wanted]
-        return [(job, self._outlet.for_delete(job.score)) for job in jobs if job.entry in wanted]
+            listed = opened.books.find("delete", [entry.key for entry in entries])
+            cancelled, undecided = superseded(opened, entries)
+        wanted = []
+        for job in jobs:
+            if job.entry in cancelled or job.entry != listed.get(key_of(job.score.id)):
+                outcome.outdated.append(job)
+            elif job.entry in undecided:
+                outcome.postponed.append((job, "its id has a new value, which is yet to be sent"))
+            else:
+                wanted.append((job, self._outlet.for_delete(job.score)))
+        return wanted
 
     async def _delete(
         self,

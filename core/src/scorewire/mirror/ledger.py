@@ -29,7 +29,7 @@ from scorewire.workspace.books import (
 )
 from scorewire.workspace.database import key_of
 from scorewire.workspace.history import Anchor
-from scorewire.workspace.log import Job, Log, still_to_delete
+from scorewire.workspace.log import Job, Log, newer_values
 from scorewire.workspace.restoring import mark_restored
 from scorewire.workspace.watching import announce_write
 
@@ -141,7 +141,7 @@ class Ledger:
         self._seen = Anchor()
         self.reporter.went_back()
 
-    def start(self, after_seq: int | None) -> tuple[int, SenderState]:
+    def start(self, after_seq: int | None, *, sending: bool = True) -> tuple[int, SenderState]:
         """Create the cursor if it is new, move it if asked to, and return the head and totals."""
         self.recover()
         with self.opened(writing=True) as (books, log):
@@ -152,6 +152,9 @@ class Ledger:
                 books.progress.ahead = {}
             if books.state.replay_after is None and was_after < books.position:
                 books.progress.skipped.append([was_after, books.position])
+            books.progress.is_transformed = (
+                self.log.uncut if sending else books.progress.is_transformed
+            )
             books.progress.sink = type(self.sink).__name__
             books.progress.can_delete = hasattr(self.sink, "delete")
         announce_write(self.log.database)
@@ -219,7 +222,9 @@ class Ledger:
         if not removals:
             return
         _forget_older(opened.books, [(seq, entry.score_id) for seq, entry in removals])
-        self.schedule(opened.books, still_to_delete(opened.log, [entry for _, entry in removals]))
+        deletes = [entry for _, entry in removals]
+        cancelled, _ = superseded(opened, deletes)
+        self.schedule(opened.books, [entry for entry in deletes if entry not in cancelled])
 
     def schedule(self, books: Books, entries: Sequence[Entry], *, at_once: bool = False) -> None:
         """Make work pending: sends at once, and deletes after the sink's delay if it can delete."""
@@ -268,6 +273,15 @@ class Ledger:
 def set_aside(books: Books, entries: Sequence[Entry]) -> None:
     books.add("set_aside", [entry._replace(due=None) for entry in entries])
     books.state.refused += len(entries)
+
+
+def superseded(opened: Opened, deletes: list[Entry]) -> tuple[set[Entry], set[Entry]]:
+    """The deletes that a new value has cancelled, and those that it will if the sink takes it."""
+    books, newer = opened.books, newer_values(opened.log, deletes)
+    keys = [entry.key for entry in newer]
+    pending, refused = books.find("send", keys), books.find("set_aside", keys)
+    undecided = {e for e, seq in newer.items() if seq > books.resume_after or e.key in pending}
+    return {e for e in newer if e not in undecided and e.key not in refused}, undecided
 
 
 def _forget_older(books: Books, versions: Sequence[tuple[int, str]]) -> None:

@@ -177,7 +177,7 @@ class FeedbackMirror:
             raise InvalidValue("pull() needs a named cursor, so as never to send its scores back")
         pulled = listed = 0
         with untraced():
-            await in_thread(ledger.start, None)
+            await in_thread(ledger.start, None, sending=False)
             async for page in pages:
                 pulled += await in_thread(self._keep_pulled, page)
                 on_progress("Pulling", listed := listed + len(page), None)

@@ -4,12 +4,11 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from scorewire.errors import InvalidValue, LogWentBack, SinkUnavailable, StorageError
+from scorewire.errors import InvalidValue, LogWentBack, SinkUnavailable
 from scorewire.mapping.score import Score
 from scorewire.mapping.transforms import transformed
 from scorewire.mirror.backlog import Backlog, Parcel, is_a_bug, is_known_to_fail
@@ -18,10 +17,11 @@ from scorewire.mirror.lease import Lease
 from scorewire.mirror.ledger import Ledger, Outcome, in_thread, set_aside, storable
 from scorewire.mirror.outlet import Outlet, Reply, in_lanes
 from scorewire.mirror.pacing import ROUND_SECONDS, BatchSize, requested_wait, until_it_works
+from scorewire.mirror.reader import Reader
 from scorewire.toolkit.tasks import finish_even_if_cancelled, wait_for
 from scorewire.workspace.books import Entry, Progress
 from scorewire.workspace.history import History
-from scorewire.workspace.log import Job, Page, outdated_among
+from scorewire.workspace.log import Job, outdated_among
 from scorewire.workspace.watching import Watch
 
 
@@ -74,7 +74,7 @@ class Sender:
         self._size = BatchSize(goal.patience, None)
         self._lanes = 1  # until the sink has answered
         self._lone_failures = 0
-        self._next_page: asyncio.Task[Page | None] | None = None
+        self._reader = Reader(ledger.log, BatchSize.LARGEST * outlet.concurrency)
 
     async def run(self, watch: Watch) -> None:
         ledger = self._ledger
@@ -86,8 +86,7 @@ class Sender:
                     partial(self._step, watch), ledger.timings, ledger.report_database
                 )
         finally:
-            if self._next_page:
-                self._next_page.cancel()
+            self._reader.stop()
 
     async def _step(self, watch: Watch) -> None:
         # Taken, and only put back at the end: after any error the books alone are trusted.
@@ -132,25 +131,12 @@ class Sender:
             limit = max(wanted, BatchSize.FIRST) + len(held)
             _, jobs = await in_thread(self._lease.due_jobs, "send", limit)
             backlog.add_listed([job for job in jobs if job.score.id not in held])
-        if backlog.read_to < survey.end and (room := backlog.has_room_for(wanted)):
-            reading, self._next_page = self._next_page, None
-            page = reading and await reading
-            if not page or (page.after, page.history) != (backlog.read_to, backlog.history):
-                page = await in_thread(self._ledger.log.page, backlog.read_to, survey.end, room)
-            if page.history == backlog.history:
-                backlog.add_page(page)
-
-    def _read_ahead(self, after: int, end: int) -> None:
-        """The next page can be decoded while the sink waits for a reply."""
-
-        async def read() -> Page | None:
-            wanted = BatchSize.LARGEST * self._outlet.concurrency
-            with suppress(StorageError):  # read again, and reported, when its turn comes
-                return await in_thread(self._ledger.log.page, after, end, wanted)
-            return None
-
-        if self._next_page is None and after < end:
-            self._next_page = asyncio.create_task(read())
+        while backlog.read_to < survey.end and (room := backlog.has_room_for(wanted)):
+            # What is in hand goes at once, rather than wait for a fuller round.
+            after, wait = backlog.read_to, room == wanted
+            page = await self._reader.page(after, survey.end, backlog.history, wait=wait)
+            if not page or page.history != backlog.history or not backlog.add_page(page):
+                break
 
     async def _send_round(self, backlog: Backlog, end: int) -> bool:
         """False if the backlog is out of date."""
@@ -165,7 +151,7 @@ class Sender:
             if parcels and not await in_thread(self._check, backlog, parcels, being_deleted, this):
                 return False
             if this.parcels:
-                self._read_ahead(backlog.read_to, end)
+                self._reader.read_ahead(backlog.read_to, end)
             started = time.monotonic()
             try:
                 await self._call(this)
@@ -305,9 +291,9 @@ class Sender:
             if failure:
                 books.state.sends_held_until = books.now + requested_wait(failure)
             books.progress.batch = self._size.worth_remembering()
-            ledger.schedule_removals(opened, removals)
             set_aside(books, unreadable)
             if ledger.advance(opened, backlog.after, reached):
                 books.progress.ahead = ahead
                 books.progress.ahead_of = reached, backlog.history.erasures
+            ledger.schedule_removals(opened, removals)
         return reached, given_up + unreadable

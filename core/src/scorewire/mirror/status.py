@@ -102,6 +102,11 @@ def read_stuck(workspace: Workspace, name: str, most: int) -> tuple[list[Stuck],
         return with_stubs(list(books.entries("set_aside"))), with_stubs(pending[:most])
 
 
+def is_transformed(workspace: Workspace, name: str) -> bool:
+    with Cursor(workspace.database, name).reading() as books:
+        return books.progress.is_transformed
+
+
 def read_deletes(workspace: Workspace) -> list[Deletes]:
     """What each cursor has yet to delete: on its lists, and in the log beyond its position."""
     log, found = Log(workspace.database), []

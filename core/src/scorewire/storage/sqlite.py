@@ -14,6 +14,9 @@ from scorewire.storage.sqlite_transaction import HEAD, SQLiteTransaction
 DEFAULT_TIMEOUT = 10.0
 _APPLICATION_ID = int.from_bytes(b"ScWr")
 _QUICK_TO_REWRITE_BYTES = 32_000_000
+# No workspace has the empty id. The row says that whatever was deleted from the file was zeroed.
+_IS_TIDY = "SELECT count(*) FROM records WHERE workspace = ''"
+_MARK_TIDY = "INSERT OR IGNORE INTO records VALUES ('', 'file', 'tidy', '', NULL)"
 _SCHEMA = (
     """CREATE TABLE events (
         workspace TEXT NOT NULL, seq INTEGER NOT NULL, text TEXT NOT NULL,
@@ -23,6 +26,7 @@ _SCHEMA = (
         text TEXT NOT NULL, due REAL,
         PRIMARY KEY (workspace, collection, key)) WITHOUT ROWID""",
     "CREATE INDEX records_due ON records (workspace, collection, due) WHERE due IS NOT NULL",
+    _MARK_TIDY,
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
@@ -65,8 +69,10 @@ class SQLiteStorage:
         with self._file.connected(writing=True) as connection:
             size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             # Moving rows between pages can leave a copy behind. Events never move, but rows do.
-            if rewrite or connection.execute(size).fetchall()[0][0] < _QUICK_TO_REWRITE_BYTES:
+            is_small = connection.execute(size).fetchall()[0][0] < _QUICK_TO_REWRITE_BYTES
+            if rewrite or is_small or not connection.execute(_IS_TIDY).fetchall()[0][0]:
                 connection.execute("VACUUM")
+                connection.execute(_MARK_TIDY)
         deadline = time.monotonic() + self._file.timeout
         while not self._empty_the_wal():
             if time.monotonic() > deadline:

@@ -52,6 +52,7 @@ class SQLiteFile:
         self.timeout = timeout
         self._wal_name = f"{os.path.realpath(self.name)}-wal"
         self._inode: int | None = None
+        self._wal_size = 0  # after the last transaction
         self._slots = [_Slot(), _Slot()] if self.path else [_Slot()]
         _forks.register(self)
 
@@ -80,8 +81,7 @@ class SQLiteFile:
 
         Up to SQLite 3.51.2, a commit that resets the WAL during a checkpoint can corrupt the file.
         """
-        wal = self.path and _stat(self._wal_name)
-        if wal and wal.st_size > _WAL_BYTES:
+        if self._wal_size > _WAL_BYTES:
             with writer:
                 writer.execute("BEGIN IMMEDIATE")
                 with suppress(sqlite3.Error), closing(self._connect()) as other:
@@ -119,6 +119,7 @@ class SQLiteFile:
                 "more is stored; restart the program, and stop it before restoring a backup"
             )
         self._inode, slot.wal_inode = inode, wal_inode
+        self._wal_size = wal.st_size if wal else self._wal_size
 
     def _drop_inherited(self) -> None:
         """Close connections that crossed a fork. They believe in locks that stayed behind."""

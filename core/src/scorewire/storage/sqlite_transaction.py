@@ -10,6 +10,7 @@ from scorewire.storage.port import ERASED_FORMAT_VERSION, Row
 HEAD = "SELECT ifnull(max(seq), 0) FROM events WHERE workspace = ?"
 _EVENTS = "SELECT seq, text FROM events WHERE workspace = ? AND"
 _KEYS_PER_QUERY = 500
+_ROWS_PER_INSERT = 256
 _PAGE_BYTES = 4096
 _LEAST_BYTES_ON_ITS_PAGE = 480
 
@@ -26,9 +27,7 @@ class SQLiteTransaction:
         return int(self._run(HEAD).fetchall()[0][0])
 
     def append(self, events: Sequence[tuple[int, str]]) -> None:
-        self._connection.executemany(
-            "INSERT INTO events VALUES (?, ?, ?)", [(self._workspace, *event) for event in events]
-        )
+        self._insert("INSERT INTO events", "(?1, ?, ?)", events)
 
     def events(self, after: int, limit: int, max_size: int) -> list[tuple[int, str]]:
         return _up_to(max_size, self._run(f"{_EVENTS} seq > ? ORDER BY seq LIMIT ?", after, limit))
@@ -67,10 +66,7 @@ class SQLiteTransaction:
         return {row.key: row for row in rows}
 
     def put(self, collection: str, rows: Sequence[Row]) -> None:
-        self._connection.executemany(
-            "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)",
-            [(self._workspace, collection, *row) for row in rows],
-        )
+        self._insert("INSERT OR REPLACE INTO records", "(?1, ?2, ?, ?, ?)", rows, collection)
 
     def remove(self, collection: str, keys: Sequence[str]) -> None:
         self._connection.executemany(
@@ -91,6 +87,14 @@ class SQLiteTransaction:
     def collections(self) -> list[str]:
         query = "SELECT DISTINCT collection FROM records WHERE workspace = ?"
         return [name for (name,) in self._run(query)]
+
+    def _insert(
+        self, verb: str, shape: str, rows: Sequence[Iterable[object]], *shared: str
+    ) -> None:
+        """Many rows to a statement. `executemany` would hand the GIL over and back for each."""
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            some = rows[start : start + _ROWS_PER_INSERT]
+            self._run(f"{verb} VALUES {','.join([shape] * len(some))}", *shared, *chain(*some))
 
     def _around(self, rowids: set[int]) -> dict[int, str]:
         """The texts of the other events, of any workspace, within three pages of these."""

@@ -66,6 +66,8 @@ class Progress:
     sink: str | None = None
     can_delete: bool = True
     """The class of the sink that last ran, and whether it has `delete`."""
+    is_transformed: bool = False
+    """Whether the mirror that last ran had a transform."""
 
 
 class Entry(NamedTuple):

@@ -82,6 +82,8 @@ class Judgement(_PieceEvent):
     """When it was first given."""
     source: dict[str, str]
     scores: tuple[FieldScore, ...]
+    taken: tuple[str, ...] = ()
+    """The ids that it took over from `record`."""
 
 
 class FeedbackGiven(Judgement):
@@ -278,5 +280,7 @@ def _uncut(field: FieldScore, event: Judgement) -> dict[str, Any]:
     for part, limit in (("value", MAX_TEXT), ("explanation", MAX_EXPLANATION)):
         if isinstance(cut := parts[part], str) and len(cut) == limit:
             texts = texts_in([own, event.value])  # an alias may have stored it under another name
-            parts[part] = Uncut(next((text for text in texts if text.startswith(cut)), cut))
+            whole = next((text for text in texts if text.strip().startswith(cut.strip())), None)
+            # A serializer changed it. Half a word, such as half an address, escapes a pattern.
+            parts[part] = Uncut(whole or cut.rpartition(" ")[0] or cut)
     return parts

@@ -22,6 +22,7 @@ from scorewire.workspace.states import (
     PIECES,
     PRUNED,
     RECORDED,
+    TAKEN_BACK,
     PieceState,
     RecordedState,
     piece_states,
@@ -98,7 +99,7 @@ class PieceWriter:
         recorded = self._recorded_for(draft, old) if self._recorded else {}
         standing = {field: state for field, state in recorded.items() if state.content_digest}
         was_taken_back = not old.content_digest and not standing and (old.seq or recorded)
-        if was_taken_back and not revive:
+        if not revive and (was_taken_back or TAKEN_BACK in old.generations):
             return Given("left_withdrawn", None, old.seq)
         if piece.judge and (error := _elsewhere(piece, old, standing)):
             return error
@@ -106,7 +107,7 @@ class PieceWriter:
         timestamp = old.timestamp or min(times, default=None) or draft.timestamp or self.log.now
         earlier = {field: state.revision for field, state in standing.items()} | dict(old.revisions)
         revisions = {field: earlier.get(field, -1) + 1 for field in draft.fields}
-        if spent := recorded.keys() - standing.keys():
+        if spent := recorded.keys() - (standing.keys() & revisions):
             old = old._replace(generations={**old.generations, **dict.fromkeys(spent, 1)})
         event = {
             "type": "verdict_given" if piece.judge else "feedback_given",
@@ -126,9 +127,11 @@ class PieceWriter:
         }
         if piece.judge:
             event.update(piece.judge._asdict(), confidence=draft.confidence)
+        if recorded:
+            event["taken"] = [self._first_ids[piece.row_key, field] for field in recorded]
         seq, text = self._replace(piece, old, event, draft.content_digest, revisions)
-        if standing:
-            self._take_over(draft, standing, seq)
+        if recorded:
+            self._take_over(draft, recorded, seq)
         effect: Effect = "edited" if old.content_digest or standing else "new"
         return Given(effect, timestamp, seq, text, len(earlier.keys() - revisions))
 
@@ -139,6 +142,12 @@ class PieceWriter:
         withdrawal = {"type": "feedback_withdrawn", **_naming(piece)}
         event = {"type": "scores_removed"} if piece.judge else withdrawal
         return self._replace(piece, old, event, None, {})
+
+    def bar_imports(self, piece: Piece) -> None:
+        """Even once it is given anew, an old file must not put the old value back."""
+        old = self.state(piece)
+        self._states[piece.row_key] = old._replace(generations={**old.generations, TAKEN_BACK: 1})
+        self._changed.add(piece.row_key)
 
     def write(self) -> None:
         self.log.write()
@@ -198,25 +207,25 @@ class PieceWriter:
             and (state := self._recorded.get(self._first_ids.get((draft.piece.row_key, field), "")))
         }
 
-    def _take_over(self, draft: Draft, standing: dict[str, RecordedState], seq: int) -> None:
+    def _take_over(self, draft: Draft, recorded: dict[str, RecordedState], seq: int) -> None:
+        """From now on these ids are the piece's. Those of its empty fields are removed."""
         outdated: dict[int, dict[str, Successor]] = defaultdict(dict)
-        taken, emptied, stubs = [], {}, {}
-        for field, state in standing.items():
+        keys, emptied, stubs = [], {}, {}
+        for field, state in recorded.items():
             score_id = self._first_ids[draft.piece.row_key, field]
+            keys.append(key_of(score_id))
             del self._recorded[score_id]
-            if field in draft.fields:
-                taken.append(key_of(score_id))
-                if state.content_digest != PRUNED:
-                    outdated[state.seq][score_id] = Successor(seq, removed=False)
-                continue
-            emptied[score_id] = state
+            if state.content_digest and field not in draft.fields:
+                emptied[score_id] = state
             if state.content_digest == PRUNED:
                 named = ((score_id, f"{draft.piece.feedback_type}.{field}"),)
                 stubs[score_id] = Stubs(*state.target, self.state(draft.piece).timestamp, named)
+            elif state.content_digest and field in draft.fields:
+                outdated[state.seq][score_id] = Successor(seq, removed=False)
         mark_outdated(self.transaction, outdated)
-        self.transaction.remove(RECORDED, taken)
-        self.transaction.remove(PULLED, taken)
-        self._recorded |= remove_recorded(self.transaction, self.log, emptied, stubs)
+        remove_recorded(self.transaction, self.log, emptied, stubs)
+        self.transaction.remove(RECORDED, keys)
+        self.transaction.remove(PULLED, keys)
 
 
 def _first_ids(drafts: Iterable[Draft]) -> dict[tuple[str, str], str]:

@@ -29,7 +29,7 @@ _LOCK = "index"
 _TERMS, _IDS, _POSITION = "terms", "ids", "indexed"
 _UNREADABLE = ("unreadable", "")
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
-_CLOSE_ENOUGH = 2 * PAGE_LENGTH
+_CLOSE_ENOUGH = 3 * PAGE_LENGTH
 _FEW = 16
 
 Term = tuple[str, str]

@@ -65,21 +65,12 @@ class Log(NamedTuple):
     """What was pulled from this cursor's backend is not sent back."""
     uncut: bool = False
 
-    def page(self, after: int, until: int, scores: int = 1) -> Page:
-        """Some events. It reads on until it has that many scores, unless they are sparse."""
-        page = None
-        while True:
-            with self.database.transaction() as transaction:
-                history = History.read(transaction)
-                page = page or Page(after, after, history)
-                events = events_between(transaction, page.last, until)
-            if history != page.history:
-                return page
-            had = len(page.jobs)
-            self._add(page, events)
-            page.last = events[-1][0] if events else until
-            if not had < len(page.jobs) < scores or page.last == until or page.size > _MOST_BYTES:
-                return page
+    def page(self, after: int, until: int) -> Page:
+        with self.database.transaction() as transaction:
+            history, events = History.read(transaction), events_between(transaction, after, until)
+        page = Page(after, events[-1][0] if events else until, history)
+        self._add(page, events)
+        return page
 
     def jobs_for(
         self, transaction: Transaction, entries: Sequence[Entry]
@@ -183,10 +174,11 @@ def outdated_among(transaction: Transaction, versions: Sequence[Job]) -> set[tup
     return {(seq, score_id) for seq, scores in outdated.items() for score_id in scores}
 
 
-def still_to_delete(transaction: Transaction, entries: Sequence[Entry]) -> list[Entry]:
-    """Without the deletes of ids that have since been given a new value."""
-    last = last_versions(transaction, [(entry.seq, entry.score_id) for entry in entries])
-    return [e for e, (seq, removed) in zip(entries, last, strict=True) if removed or seq == e.seq]
+def newer_values(transaction: Transaction, deletes: Sequence[Entry]) -> dict[Entry, int]:
+    """Of those whose id has since been given a value again, the seq that holds it."""
+    last = last_versions(transaction, [(entry.seq, entry.score_id) for entry in deletes])
+    found = zip(deletes, last, strict=True)
+    return {entry: seq for entry, (seq, removed) in found if not removed and seq != entry.seq}
 
 
 def current_state(transaction: Transaction, jobs: Sequence[Job]) -> list[Entry]:

@@ -97,10 +97,8 @@ def _delivered(
     delivered = []
     for envelope in envelopes:
         # An event is needed until what replaces it is delivered, since a delete points at it.
-        changed_at = max(
-            [envelope.seq, *(by.seq for by in outdated.get(envelope.seq, {}).values())]
-        )
-        involved = {envelope.seq, *(seq for seq, _ in removals_of(envelope))}
+        changes = {envelope.seq, *(by.seq for by in outdated.get(envelope.seq, {}).values())}
+        changed_at, involved = max(changes), changes | {seq for seq, _ in removals_of(envelope)}
         owing = [
             name
             for name, debt in debts.items()
@@ -145,9 +143,8 @@ def _reduce_states(
         elif event.type == "scores_removed":
             ids += event.removed
     pieces = piece_states(transaction, keys).items()
-    transaction.put(
-        PIECES, [s._replace(content_digest=PRUNED).row(key) for key, s in pieces if s.seq in seqs]
-    )
+    standing = [(key, state) for key, state in pieces if state.seq in seqs and state.content_digest]
+    transaction.put(PIECES, [s._replace(content_digest=PRUNED).row(key) for key, s in standing])
     rows = []
     for score_id, state in recorded_states(transaction, ids).items():
         if state.seq in seqs and state.content_digest:

@@ -76,8 +76,8 @@ def remove_recorded(
     log: Appender,
     states: Mapping[str, RecordedState],
     stubs: Mapping[str, Stubs] = {},
-) -> dict[str, RecordedState]:
-    """Remove these standing scores, and return their new states. Pruned ones need `stubs`."""
+) -> None:
+    """Remove these standing scores. Pruned ones need `stubs`."""
     by_event = defaultdict(list)
     for score_id, state in states.items():
         by_event[state.seq].append(score_id)
@@ -92,7 +92,6 @@ def remove_recorded(
             outdated[holder] = dict.fromkeys(ids, Successor(seq, removed=True))
     transaction.put(RECORDED, [state.row(score_id) for score_id, state in removed.items()])
     mark_outdated(transaction, outdated)
-    return removed
 
 
 def _latest(scores: Iterable[Score]) -> dict[str, Score]:
@@ -213,6 +212,8 @@ class _Plan:
             self._moved.append(score.id)
         # Backends cannot move a score, so an id keeps the first target that it was given.
         target = old.target if any(old.target) else _target(score)
+        if score.session_id and score.trace_id and score.trace_id == target[0]:
+            target = (*target[:2], score.session_id)  # which is no target beside a trace
         fields: dict[str, Any] = dict(vars(score), source=dict(sorted(score.source.items())))
         fields.update(zip(("trace_id", "span_id", "session_id"), target, strict=True))
         fields.update(timestamp=None, revision=None)

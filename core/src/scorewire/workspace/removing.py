@@ -64,21 +64,30 @@ def erase(database: Database, where: Where) -> int:
     head = database.head()
     index.catch_up(database)
     found = _Search(database, where, head)
-    quotations = Quotations(database)
-    earlier = _earlier_versions(database, found.revised)
-
-    def select_earlier(envelope: Envelope) -> list[Score] | None:
-        scores = envelope.event.scores if isinstance(envelope.event, ScoresRecorded) else ()
-        return [score for score in scores if score.id in earlier[envelope.seq]] or None
+    quotations = Quotations(database, where.allowed.get("actor", set()))
+    revised = dict(found.revised)
 
     def remove_and_wipe(transaction: Transaction, matches: _Matches) -> int:
         removed, last_seqs = _remove(transaction, database.workspace_id, matches)
-        matches |= _relatives(transaction, database.workspace_id, matches, last_seqs)
-        _wipe(transaction, matches, quotations)
+        relatives = _relatives(transaction, database.workspace_id, matches, last_seqs)
+        for relative in relatives.values():
+            revised.update(_recorded_before(*relative))
+        _wipe(transaction, matches | relatives, quotations)
         return removed
 
-    _under_the_lock(database, earlier, select_earlier, remove_and_wipe)
+    def wipe_earlier_versions() -> None:
+        earlier = _earlier_versions(database, revised)
+        revised.clear()
+
+        def select(envelope: Envelope) -> list[Score] | None:
+            scores = envelope.event.scores if isinstance(envelope.event, ScoresRecorded) else ()
+            return [score for score in scores if score.id in earlier[envelope.seq]] or None
+
+        _under_the_lock(database, earlier, select, remove_and_wipe)
+
+    wipe_earlier_versions()  # first, while what points at them is still there
     removed = _under_the_lock(database, found.seqs, found.select, remove_and_wipe)
+    wipe_earlier_versions()
     storage.scrub(rewrite=quotations.withhold())
     found.raise_for_unreadable()
     return removed
@@ -111,8 +120,7 @@ class _Search:
         if (scores := self.select(envelope)) is None:
             return
         self.seqs.append(envelope.seq)
-        if not getattr(envelope.event, "replaces", None):
-            self.revised.update((score.id, envelope.seq) for score in scores if score.revision)
+        self.revised.update(_recorded_before(envelope, scores))
 
 
 def _under_the_lock(
@@ -151,14 +159,21 @@ def _remove(transaction: Transaction, workspace_id: str, matches: _Matches) -> t
         if writer.state(piece).seq == seq:
             writer.withdraw(piece)
             removed += len(matches[seq][1])
+        writer.bar_imports(piece)
     versions = {
         (seq, s.id) for seq, (_, scores) in matches.items() if seq not in pieces for s in scores
     }
     states = recorded_states(transaction, [score_id for _, score_id in versions])
     standing = {each: state for each, state in states.items() if (state.seq, each) in versions}
-    removed += len(remove_recorded(transaction, writer.log, standing))
+    remove_recorded(transaction, writer.log, standing)
     writer.write()
-    return removed, {writer.state(piece).seq for piece in pieces.values()}
+    return removed + len(standing), {writer.state(piece).seq for piece in pieces.values()}
+
+
+def _recorded_before(envelope: Envelope, scores: list[Score]) -> dict[str, int]:
+    if isinstance(envelope.event, Judgement):
+        return dict.fromkeys(envelope.event.taken, envelope.seq)
+    return {score.id: envelope.seq for score in scores if score.revision}
 
 
 def _earlier_versions(database: Database, revised: dict[str, int]) -> dict[int, set[str]]:

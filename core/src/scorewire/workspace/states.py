@@ -14,6 +14,8 @@ PIECES = "feedback"
 RECORDED = "recorded"
 NAMESAKES = "namesakes"
 """A key among the pieces'. It says that a recorded score may have an id that a `give` will use."""
+TAKEN_BACK = ""
+"""A field among a piece's generations, once `remove` or `erase` has matched it."""
 PRUNED = "pruned"
 """In place of the content digest of what stands in the backends, but is gone from the log."""
 

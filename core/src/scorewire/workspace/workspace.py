@@ -80,10 +80,8 @@ class Workspace(Closing):
                 "give() takes people's feedback; for an evaluator's, call judge(verdict), "
                 "record(scores(verdict)) or record([score])"
             )
-        piece = identify(
-            self.workspace_id, type(feedback), actor, trace_id, span_id, session_id, key
-        )
-        return self._writes.change(draft(piece, feedback, timestamp, source))
+        naming = self.workspace_id, type(feedback), actor, trace_id, span_id, session_id, key
+        return self._writes.change(lambda: draft(identify(*naming), feedback, timestamp, source))
 
     def _judge(
         self,
@@ -102,7 +100,8 @@ class Workspace(Closing):
 
         Judging the same thing again edits, so a field that is now empty loses its score.
         """
-        drafted = draft_verdict(
+        prepare = partial(
+            draft_verdict,
             verdict,
             type_name=type_name,
             key=key,
@@ -113,7 +112,7 @@ class Workspace(Closing):
             timestamp=timestamp,
             source=source,
         )
-        return self._writes.change(drafted)
+        return self._writes.change(prepare)
 
     def _withdraw(
         self,
@@ -127,7 +126,7 @@ class Workspace(Closing):
     ) -> Call[Envelope | None]:
         """Take feedback back, so that mirrors delete its scores. None if nothing stood."""
         naming = feedback_type, actor, trace_id, span_id, session_id, key
-        return self._writes.change(identify_stored(self.workspace_id, *naming))
+        return self._writes.change(partial(identify_stored, self.workspace_id, *naming))
 
     def _record(self, scores: Sequence[Score], /) -> Call[None]:
         """Store finished scores, all or none. This makes the workspace a sink itself.

@@ -3,8 +3,9 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ from scorewire.workspace.turns import Turns
 from scorewire.workspace.twins import Call
 
 _MOST_IN_A_COMMIT = 256
-_WRITES_PER_INDEXING = 256
+_WRITES_PER_INDEXING = 500
 _PAGES_PER_INDEXING = 2
 
 _Change = Draft | list[Piece]
@@ -35,13 +36,17 @@ class Writes:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._pieces: Turns[_Change] = Turns(self._change, _MOST_IN_A_COMMIT)
+        self._pieces: Turns[Callable[[], _Change]] = Turns(
+            self._prepare_and_change, _MOST_IN_A_COMMIT
+        )
         self._scores: Turns[tuple[Iterable[Score]]] = Turns(self._record, 1)
         self._indexed_at = self._recorded = 0
         self._indexing: dict[int, threading.Lock] = defaultdict(threading.Lock)  # by process
 
-    def change(self, change: _Change) -> Call[Any]:
-        return Call(partial(self._pieces.take, change), partial(self._pieces.take_sync, change))
+    def change(self, prepare: Callable[[], _Change]) -> Call[Any]:
+        """Preparing may take long, so it stays off the event loop."""
+        write = partial(copy_context().run, prepare)
+        return Call(partial(self._pieces.take, write), partial(self._pieces.take_sync, write))
 
     def record(self, scores: Iterable[Score]) -> Call[None]:
         return Call(
@@ -57,6 +62,12 @@ class Writes:
         self._database.is_closed = True
         with self._indexing[os.getpid()]:  # or its next page would connect again
             self._database.storage.close()
+
+    def _prepare_and_change(self, calls: list[Callable[[], _Change]]) -> list[object]:
+        prepared = list(map(_outcome, calls))
+        changes = [change for change in prepared if not isinstance(change, Exception)]
+        results = iter(self._change(changes) if changes else ())
+        return [each if isinstance(each, Exception) else next(results) for each in prepared]
 
     def _change(self, changes: list[_Change]) -> list[Envelope | Exception | None]:
         drafts = [change for change in changes if isinstance(change, Draft)]
@@ -87,6 +98,13 @@ class Writes:
     def _index(self, most_pages: int) -> None:
         with self._indexing[os.getpid()]:
             index.try_to_catch_up(self._database, most_pages)
+
+
+def _outcome(prepare: Callable[[], _Change]) -> _Change | Exception:
+    try:
+        return prepare()
+    except Exception as error:  # it fails this caller alone
+        return error
 
 
 def _apply(writer: PieceWriter, change: _Change) -> StoredEvent | int | InvalidValue | None:
