@@ -14,6 +14,7 @@ from scorewire import (
     FeedbackMirror,
     ScoresRejected,
     SinkUnavailable,
+    TargetsMissing,
     open_workspace,
     run_blocking,
 )
@@ -257,3 +258,36 @@ async def test_a_new_value_cancels_a_delete_that_is_not_sent_yet(workspace):
     assert await mirror.drain() == Counts(delivered=1)
     assert await mirror.drain(after_seq=0) == Counts(delivered=1)
     assert (sink.values, sink.deletes) == ([2], [])
+
+
+async def test_pending_scores_that_are_always_due_starve_no_new_one(workspace):
+    def wait_for_traces(scores):
+        if missing := {score.id: "not yet" for score in scores if score.id.startswith("s")}:
+            raise TargetsMissing(missing)
+
+    await workspace.record(many_scores(300))
+    sink = ScriptedSink(wait_for_traces)
+    sink.max_batch, at_once = 10, replace(QUICK, first_retry=1e-6, longest_retry=1e-6)
+    async with following(quick_mirror(workspace, sink, timings=at_once)):
+        await caught_up(workspace)
+        await workspace.record([a_score("new")])
+        await eventually(lambda: "new" in sink.held, seconds=20)
+
+
+async def test_a_run_of_scores_that_fail_is_not_tried_to_its_end_first(workspace):
+    await workspace.record(many_scores(60))
+    failures, choke = [], choking_on(*(f"s{n}" for n in range(30)))
+    sink = ScriptedSink(lambda scores: (sink.held or failures.append(1), choke(scores)))
+    async with following(quick_mirror(workspace, sink)):
+        await eventually(lambda: sink.held)
+    assert len(failures) < 12
+
+
+async def test_a_score_that_holds_the_cursor_holds_up_no_delete(workspace):
+    sink = ScriptedSink(choking_on("bad"))
+    await give_reviews(workspace, 1)
+    await quick_mirror(workspace, sink).drain()
+    await workspace.record([a_score("bad")])
+    await workspace.erase(actor="alice")
+    async with following(quick_mirror(workspace, sink)):
+        await eventually(lambda: not sink.held, seconds=20)

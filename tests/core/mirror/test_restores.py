@@ -1,15 +1,16 @@
 """The log goes backwards, by a restore or a failover."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
-from scorewire import Counts, open_workspace
+from scorewire import Counts, SinkUnavailable, open_workspace
 from tests.core.workspace.test_sqlite import run_sql
 from tests.support.backends import ByRevision, Gate
 from tests.support.commands import scorewire
 from tests.support.databases import back_up
-from tests.support.samples import Review, ScriptedSink, a_score, give_reviews, quick_mirror
+from tests.support.samples import QUICK, Review, ScriptedSink, a_score, give_reviews, quick_mirror
 from tests.support.waiting import caught_up, eventually, following
 
 ALICE = {"actor": "alice", "session_id": "s"}
@@ -128,3 +129,34 @@ async def test_a_running_mirror_marks_the_restore_itself(workspace, database, ca
         await workspace.give(Review(rating=5), **ALICE)
         await eventually(lambda: sink.values == [5], seconds=20)
     assert "marked as restored" in caplog.text
+
+
+async def test_a_drain_beside_the_same_mirrors_follow_hides_no_restore_from_it(workspace, database):
+    sink, gate = ScriptedSink(), Gate()
+    mirror = quick_mirror(workspace, sink, timings=replace(QUICK, lease=50, poll=1))
+    await give_reviews(workspace, 1)
+    async with following(mirror):
+        await caught_up(workspace)
+        restore, sink.before_record = await asyncio.to_thread(back_up, database), gate
+        await workspace.record([a_score("lost")])
+        await gate.reached.wait()
+        await asyncio.to_thread(restore)
+        ids = await give_reviews(workspace, 3, start=1)
+        with pytest.raises(SinkUnavailable):
+            await mirror.drain(timeout=0.01)
+        gate.open()
+        await eventually(lambda: set(ids) <= set(sink.held), seconds=20)
+
+
+async def test_a_standby_sees_a_restore_too(workspace, database, caplog):
+    gate = Gate()
+    await give_reviews(workspace, 1)
+    async with following(quick_mirror(workspace, ScriptedSink(gate))):
+        await gate.reached.wait()
+        restore = await asyncio.to_thread(back_up, database)
+        async with following(quick_mirror(workspace, ScriptedSink())):
+            await asyncio.sleep(0.2)
+            await workspace.record([a_score("lost")])
+            await asyncio.sleep(0.5)
+            await asyncio.to_thread(restore)
+            await eventually(lambda: "saw the log go backwards" in caplog.text, seconds=20)

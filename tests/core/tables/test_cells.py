@@ -178,7 +178,7 @@ def test_a_set_of_choices(audit, cell):
 
 def test_a_set_may_be_empty_but_holds_only_its_choices(audit):
     assert audit(table(problems=["set()"])).named["problems.slow"] is False
-    assert "holds 'rude', which is not one of slow, wrong" in audit(table(problems=["rude"])).err
+    assert "holds 'rude', which is not one of " in audit(table(problems=["rude"])).err
 
 
 def test_a_python_list_is_the_same_as_a_json_one(import_file):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from pydantic import create_model
 
 from scorewire import StorageError, Verdict, open_workspace
 from tests.support.commands import COMMAND
@@ -270,3 +271,10 @@ def test_sigterm_during_a_backlog_exits_cleanly(backlog, langfuse, processes):
         mirror.terminate()
         assert mirror.communicate(timeout=60)[1].endswith("Stopped.\n")
         assert mirror.returncode == 0
+
+
+async def test_a_number_too_long_to_read_back_is_refused_unstored(workspace):
+    counted = create_model("Counted", up=(bool, True), count=list[int])
+    with pytest.raises(ValueError, match="could not be read back"):
+        await workspace.give(counted(count=[10**5000]), **ALICE)
+    assert await workspace.head_seq() == 0

@@ -332,3 +332,15 @@ def test_a_large_file_that_was_written_without_zeroing_is_rewritten(tmp_path):
         assert found_in(path, "first words")
         workspace.erase_sync(actor="zoe")
         assert found_in(path, "first words") == []
+
+
+@pytest.mark.parametrize("method", ["remove", "erase"])
+async def test_what_is_written_after_the_call_is_spared(workspace, method):
+    await asyncio.gather(
+        workspace.give(Review(rating=1), **ZOE),
+        workspace.record([a_score("before", source={"actor": ZOE["actor"]})]),
+        getattr(workspace, method)(actor=ZOE["actor"]),
+        workspace.give(Review(rating=5), **ZOE),
+        workspace.record([a_score("after", source={"actor": ZOE["actor"]})]),
+    )
+    assert sorted(score.value for score in workspace.find_sync()) == [4, 5]

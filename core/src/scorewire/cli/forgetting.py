@@ -103,6 +103,7 @@ def mark_restored(url: str, workspace_id: str, as_json: bool) -> None:
         print_json({"marked": workspace_id})
     else:
         say(f"Marked the workspace {workspace_id!r} as restored.")
+        say("If a mirror has run since the restore, also run: scorewire verify SINK --repair")
 
 
 def _require_filter(where: dict[str, Any]) -> None:

@@ -55,12 +55,17 @@ class Backlog:
         self._pages: deque[Page] = deque()
         self._done = defaultdict(int, {int(seq): int(bits, 16) for seq, bits in ahead.items()})
         self._answers = 0
+        self._was_listed = True
 
     def has_room_for(self, scores: int) -> int:
-        """How many more it takes to have this many that are not under suspicion."""
+        """How many more it takes to have this many from the log that are not under suspicion."""
         if sum(page.size for page in self._pages) > _MOST_BYTES:
             return 0
-        return max(0, scores - sum(len(p.jobs) for p in self._parcels if not p.lone_failures))
+        return max(
+            0,
+            scores
+            - sum(len(p.jobs) for p in self._parcels if not (p.lone_failures or p.is_listed)),
+        )
 
     def listed(self) -> tuple[set[str], bool]:
         """The ids of the pending work that it holds, and whether all are under suspicion."""
@@ -84,6 +89,9 @@ class Backlog:
 
     def take(self, size: int, lanes: int, max_batch: int | None, *, probing: bool) -> list[Parcel]:
         """One round's calls. They are of one kind, since a listed score may be in the log too."""
+        # The kinds take turns, so that neither starves the other.
+        self._parcels = deque(sorted(self._parcels, key=lambda p: p.is_listed == self._was_listed))
+        self._was_listed = bool(self._parcels) and self._parcels[0].is_listed
         taken: list[Parcel] = []
         room, most_calls = size * lanes, 1 if probing else _MOST_CALLS_PER_LANE * lanes
         while self._parcels and room > 0 and len(taken) < most_calls:
@@ -127,13 +135,13 @@ class Backlog:
                 self._done[job.seq] |= 1 << job.place
 
     def passable(self) -> tuple[int, list[tuple[int, Entry]], list[Entry], dict[str, str]]:
-        """How far the cursor may go; the removals and unreadable events so far; and `ahead`."""
+        """How far the cursor may go; all removals; the unreadable events so far; and `ahead`."""
         unsent = [parcel.jobs[0].seq - 1 for parcel in self._parcels if not parcel.is_listed]
         reached = min(unsent, default=self.read_to)
         pages = self._pages
         return (
             reached,
-            [each for page in pages for each in page.removals if self.after < each[0] <= reached],
+            [each for page in pages for each in page.removals],
             [
                 each
                 for page in pages
@@ -146,6 +154,8 @@ class Backlog:
     def passed(self, reached: int) -> None:
         self.after = reached
         self._done = defaultdict(int, {seq: b for seq, b in self._done.items() if seq > reached})
+        for page in self._pages:  # a score that holds the cursor holds up no delete
+            page.removals = []
         while self._pages and self._pages[0].last <= reached:
             self._pages.popleft()
 
@@ -176,6 +186,9 @@ class Backlog:
             self._parcels.appendleft(parcel)
         else:
             self._parcels.append(parcel)
+            # Its neighbours may well be of its kind, so the next try is of a distant score.
+            if last := next((p for p in reversed(self._parcels) if len(p.jobs) > 1), None):
+                self._parcels.appendleft(replace(last, jobs=[last.jobs.pop()]))
 
     def _forgive(self) -> None:
         """A suspect got through, so it was an outage, and the others need not go one by one."""

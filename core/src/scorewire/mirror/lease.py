@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
-from scorewire.errors import LeaseLost
+from scorewire.errors import LeaseLost, LogWentBack
 from scorewire.mirror.ledger import Ledger, Opened, set_aside
 from scorewire.toolkit.threads import Workers
 from scorewire.workspace.books import Action, Books
@@ -27,9 +27,12 @@ class Lease:
         self._seconds = ledger.timings.lease
         self._token = uuid4().hex
         self._sought = self._released = False
+        self._recoveries = ledger.recoveries
 
     def acquire(self) -> bool:
-        with self._ledger.opened() as (books, _):
+        with self._ledger.opened() as (books, log):
+            self._ledger.see_head(log)  # a standby must notice a restore too
+            self._recoveries = self._ledger.recoveries
             if not self._is_free(books):  # so that standing by writes nothing
                 return False
         self._sought = True
@@ -68,6 +71,8 @@ class Lease:
         """Writing renews the lease."""
         try:
             with self._ledger.opened(writing=writing) as opened:
+                if self._ledger.recoveries != self._recoveries:
+                    raise LogWentBack
                 if opened.books.state.owner != self._token:
                     raise LeaseLost
                 opened.books.state.lease_until = opened.books.wall_clock + self._seconds

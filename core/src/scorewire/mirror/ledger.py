@@ -92,6 +92,7 @@ class Ledger:
         self.reporter = reporter
         self.is_saved = cursor.database is log.database
         self.sink = sink
+        self.recoveries = 0
         self._seen, self._seen_at = Anchor(), 0.0
 
     @contextmanager
@@ -138,6 +139,9 @@ class Ledger:
                 books.progress = Progress(books.progress.clock, books.progress.skew)
                 for name in LISTS:
                     books.remove(name, [entry.key for entry in books.entries(name)])
+        self.recoveries += (
+            1  # first, so that a sender in mid-call learns of it one way or the other
+        )
         self._seen = Anchor()
         self.reporter.went_back()
 

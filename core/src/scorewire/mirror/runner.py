@@ -39,6 +39,7 @@ class Snapshot(NamedTuple):
     after: int
     send_due: float
     delete_due: float
+    ahead: dict[str, str]
 
 
 class Runner(NamedTuple):
@@ -75,7 +76,7 @@ class Runner(NamedTuple):
                 cutoff = (cutoff or seen.now) if seen.after >= goal.until else 0
                 if cutoff and _is_done(start, seen, cutoff if leave_pending else None):
                     break
-                totals = seen.state.delivered, seen.state.deleted, seen.state.refused
+                totals = seen.state.delivered, seen.state.deleted, seen.state.refused, seen.ahead
                 if (progress := (seen.after, totals, min(seen.send_due, cutoff))) != last_progress:
                     last_progress, deadline = progress, time.monotonic() + goal.patience
                 if not leave_pending and seen.now < seen.delete_due < math.inf:
@@ -92,7 +93,7 @@ class Runner(NamedTuple):
     def snapshot(self) -> Snapshot:
         with self.ledger.cursor.reading() as books:
             due = books.next_due("send"), books.next_due("delete")
-            return Snapshot(books.state, books.now, books.resume_after, *due)
+            return Snapshot(books.state, books.now, books.resume_after, *due, books.progress.ahead)
 
     async def _one_tenure(self, goal: Goal, watch: Watch) -> None:
         ledger, lease = self.ledger, Lease(self.ledger)

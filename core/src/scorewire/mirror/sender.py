@@ -73,7 +73,7 @@ class Sender:
         self._backlog: Backlog | None = None
         self._size = BatchSize(goal.patience, None)
         self._lanes = 1  # until the sink has answered
-        self._lone_failures = 0
+        self._failures = 0
         self._reader = Reader(ledger.log, BatchSize.LARGEST * outlet.concurrency)
 
     async def run(self, watch: Watch) -> None:
@@ -161,7 +161,7 @@ class Sender:
         finally:
             self._deleter.being_sent = []
         if failure:
-            await asyncio.sleep(self._ledger.timings.backoff(max(1, self._lone_failures)))
+            await asyncio.sleep(self._ledger.timings.backoff(max(1, self._failures)))
         return True
 
     def _check(
@@ -234,7 +234,7 @@ class Sender:
             and (reply.retry_after or not is_known_to_fail(this.parcels[number].jobs[0]))
         ]
         if len(failures) < len(this.replies):
-            self._lone_failures = 0
+            self._failures = 0
         if not failures:
             if len(this.replies) == len(this.parcels):
                 self._size.succeeded(seconds, was_full=taken >= self._size.scores * self._lanes)
@@ -245,7 +245,8 @@ class Sender:
         error, jobs = max(failures, key=lambda failure: requested_wait(failure[0]))
         self._size.shrink_below(len(jobs))
         self._lanes = 1
-        self._lone_failures += len(jobs) == 1
+        # Halving a batch may take a dozen failures, which must not grow the wait all the way.
+        self._failures += len(jobs) == 1 or self._failures < (1 if is_a_bug(error) else 4)
         self._ledger.reporter.failed(error)
         is_named = len(jobs) == 1 and is_a_bug(error)
         this.outcome.error = storable(f"{error} (score {jobs[0].score.id})" if is_named else error)
@@ -257,7 +258,7 @@ class Sender:
         ledger = self._ledger
         backlog.put_back(this.parcels, this.replies, this.outcome)
         if this.outcome.postponed:
-            self._lone_failures = 0
+            self._failures = 0
         reached, given_up = await ledger.persist(
             partial(self._write, backlog, this.outcome, failure)
         )

@@ -15,7 +15,7 @@ from scorewire.mapping.score import Score
 from scorewire.mapping.transforms import Transform, transformed
 from scorewire.mirror.ledger import Ledger, in_thread
 from scorewire.toolkit.sinks import delete_delay
-from scorewire.workspace.books import LISTS, Books, Entry, require_cursor
+from scorewire.workspace.books import LISTS, WHOLE_EVENT, Books, Entry, require_cursor
 from scorewire.workspace.database import PAGE_LENGTH
 from scorewire.workspace.log import Job, outdated_among
 
@@ -101,11 +101,14 @@ class Comparison:
             self._began, self._after = books.now, books.resume_after
             self._skipped = books.progress.skipped
             long_ago = books.now - delete_delay(self._ledger.sink)
-            trail = books.progress.trail if long_ago < books.now else []
+            is_recent = books.progress.trail and books.progress.trail[-1][0] > long_ago
+            trail = books.progress.trail if is_recent else []
             self._settled = [self._after, *(seq for at, seq in trail if at <= long_ago)][-1]
             self._excuse_listed(books)
 
     def _excuse_listed(self, books: Books) -> None:
+        unreadable = (e.seq for e in books.entries("set_aside") if e.score_id == WHOLE_EVENT)
+        self._skipped += [[seq - 1, seq] for seq in unreadable]
         ids = ((entry.score_id.encode(),) for entry in books.entries(*LISTS))
         self._file.executemany("INSERT OR IGNORE INTO listed VALUES (?)", ids)
 

@@ -190,8 +190,9 @@ class _Forks:
 
     def after(self) -> None:
         self.pid = os.getpid()
-        while self._paused:
-            self._paused.pop().release()
+        paused, self._paused = self._paused, []  # another thread may be about to fork
+        for lock in reversed(paused):
+            lock.release()
 
     def _pause(self, lock: threading.Lock) -> None:
         lock.acquire()

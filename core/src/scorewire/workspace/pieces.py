@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from scorewire.errors import InvalidValue
 from scorewire.mapping.checks import (
@@ -28,6 +28,7 @@ from scorewire.workspace.database import digest
 from scorewire.workspace.events import FeedbackWithdrawn, Judgement, VerdictGiven, check_size
 
 RESERVED_SOURCE_KEYS = (*METADATA_KEYS, "workspace_id", "feedback_type", "actor")
+_LONGEST_NUMBER = 4000  # digits that JSON's readers take
 
 
 class Judge(NamedTuple):
@@ -137,6 +138,11 @@ def draft(
     whole = [piece.identity, piece.session_id, value, content, sorted(own_source.items())]
     encoded = to_json([*whole, piece.target, piece.key, confidence] if verdict else whole)
     check_size(len(encoded), "this verdict" if verdict else "this feedback")
+    if len(encoded) > _LONGEST_NUMBER:
+        try:
+            from_json(encoded)
+        except ValueError as error:
+            raise InvalidValue(f"it could not be read back ({error}); store that as text") from None
     return Draft(
         piece,
         value,

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import cast
+from typing import NamedTuple, cast
 
 from pydantic_core import from_json
 
@@ -45,9 +45,17 @@ _Matches = dict[int, tuple[Envelope, list[Score]]]
 """By seq, an event and those of its scores that are to go."""
 
 
-def remove(database: Database, where: Where) -> int:
-    head = index.keep_close(database) if where.terms else database.head()
-    found = _Search(database, where, head)
+class Heads(NamedTuple):
+    """How far the call reaches, so that it spares what was written after it was made."""
+
+    pieces: int
+    recorded: int
+
+
+def remove(database: Database, where: Where, heads: Heads) -> int:
+    if where.terms:
+        index.keep_close(database)
+    found = _Search(database, where, heads)
     removed = _under_the_lock(
         database,
         found.seqs,
@@ -58,12 +66,11 @@ def remove(database: Database, where: Where) -> int:
     return removed
 
 
-def erase(database: Database, where: Where) -> int:
+def erase(database: Database, where: Where, heads: Heads) -> int:
     """Each step leaves what a later call needs to finish, so a crash anywhere is harmless."""
     storage = database.erasing_storage("erase")
-    head = database.head()
     index.catch_up(database)
-    found = _Search(database, where, head)
+    found = _Search(database, where, heads)
     quotations = Quotations(database, where.allowed.get("actor", set()))
     revised = dict(found.revised)
 
@@ -96,13 +103,14 @@ def erase(database: Database, where: Where) -> int:
 class _Search:
     """The events that match, found without holding up any writer."""
 
-    def __init__(self, database: Database, where: Where, head: int) -> None:
+    def __init__(self, database: Database, where: Where, heads: Heads) -> None:
         self.seqs: list[int] = []
         self.revised: dict[str, int] = {}
         """The last matching seq of each score that may have been recorded before."""
         self._where, self._workspace_id = where, database.workspace_id
+        self._heads = heads
         self._unreadable: list[StorageError] = []
-        for events, _ in candidates(database, where, head):
+        for events, _ in candidates(database, where, max(heads)):
             for seq, text in events:
                 try:
                     self._consider(decode(seq, text))
@@ -117,7 +125,9 @@ class _Search:
             raise StorageError(f"the rest is done, but {self._unreadable[0]}, and run this again")
 
     def _consider(self, envelope: Envelope) -> None:
-        if (scores := self.select(envelope)) is None:
+        is_recorded = isinstance(envelope.event, ScoresRecorded)
+        reach = self._heads.recorded if is_recorded else self._heads.pieces
+        if envelope.seq > reach or (scores := self.select(envelope)) is None:
             return
         self.seqs.append(envelope.seq)
         self.revised.update(_recorded_before(envelope, scores))

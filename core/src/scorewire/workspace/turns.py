@@ -40,17 +40,14 @@ class Turns(Generic[Write]):
         self._worker = Workers(limit=1)
         self._start_empty()
 
-    async def take(self, write: Write | None) -> Any:
-        """A write that is cancelled is either not made, or made before any later one.
-
-        None only waits for those that came before.
-        """
+    def take(self, write: Write) -> asyncio.Future[Any]:
+        """A write that is cancelled is either not made, or made before any later one."""
         future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         if self._join(_Turn(write, future)):
             self._hand_over()
-        return await future
+        return future
 
-    def take_sync(self, write: Write | None) -> Any:
+    def take_sync(self, write: Write) -> Any:
         done = threading.Lock()
         done.acquire()
         turn = _Turn(write, None, done)
@@ -102,8 +99,7 @@ class Turns(Generic[Write]):
 
     def _serve_group(self) -> None:
         taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._group))]
-        wanted = [t for t in taken if not (t.abandoned or (t.future and t.future.cancelled()))]
-        writing = [turn for turn in wanted if turn.write is not None]
+        writing = [t for t in taken if not (t.abandoned or (t.future and t.future.cancelled()))]
         interrupted = StorageError("the thread that was storing this was interrupted; try again")
         outcomes: Sequence[Any] = [interrupted] * len(writing)
         try:
@@ -111,13 +107,12 @@ class Turns(Generic[Write]):
                 outcomes = self._perform([turn.write for turn in writing])
         except Exception as error:
             if isinstance(error, StorageError):  # or waits for a dead database would add up
-                overdue = self._overdue()
-                wanted, writing = wanted + overdue, writing + overdue
+                writing += self._overdue()
             outcomes = [error] * len(writing)
         finally:
             for turn, outcome in zip(writing, outcomes, strict=True):
                 turn.outcome = outcome
-            _tell(wanted)
+            _tell(writing)
 
     def _overdue(self) -> list[_Turn]:
         overdue = []

@@ -25,6 +25,7 @@ from scorewire.workspace.books import Cursor
 from scorewire.workspace.database import LOG_LOCK, Database, checked_count, checked_label
 from scorewire.workspace.events import Appender, Envelope, check_size, decode
 from scorewire.workspace.pieces import draft, draft_verdict, identify, identify_stored
+from scorewire.workspace.removing import Heads
 from scorewire.workspace.twins import Call, twins
 from scorewire.workspace.watching import announce_write
 from scorewire.workspace.where import Filters, Where
@@ -159,11 +160,11 @@ class Workspace(Closing):
 
     def _remove(self, **where: Unpack[Filters]) -> Call[int]:
         """Withdraw all that matches, so that mirrors delete it. Returns the number of scores."""
-        return self._in_order(removing.remove, Where.to_take_back(where))
+        return self._in_order(partial(removing.remove, self.database, Where.to_take_back(where)))
 
     def _erase(self, **where: Unpack[Filters]) -> Call[int]:
         """`remove`, and wipe every version from the database. Returns how many scores stood."""
-        return self._in_order(removing.erase, Where.to_take_back(where))
+        return self._in_order(partial(removing.erase, self.database, Where.to_take_back(where)))
 
     def _prune(self, *, before: datetime) -> Call[int]:
         """Forget what last changed before this time and every cursor has delivered.
@@ -172,15 +173,16 @@ class Workspace(Closing):
         """
         if checked_timestamp(before) is None:
             raise InvalidValue("before must be a datetime, such as 90 days ago")
-        return self._in_order(_prune, before)
+        return self._in_order(lambda _: _prune(self.database, before))
 
     def _drop_cursor(self, name: str) -> Call[None]:
         """Forget a cursor and its lists. One that has a live sender is refused."""
-        return self._in_order(lambda _, cursor: cursor.drop(), self._cursor(name))
+        cursor = self._cursor(name)
+        return self._in_order(lambda _: cursor.drop())
 
     def _mark_restored(self) -> Call[None]:
         """After a restore or failover: let later edits outrank what the lost part had sent."""
-        return self._in_order(restoring.mark_restored, None)
+        return self._in_order(lambda _: restoring.mark_restored(self.database))
 
     give, give_sync = twins(_give)
     judge, judge_sync = twins(_judge)
@@ -274,12 +276,13 @@ class Workspace(Closing):
     def _cursor(self, name: str) -> Cursor:
         return Cursor(self.database, checked_label(name, "a cursor's name"))
 
-    def _in_order(self, work: Callable[[Database, Any], Result], argument: Any) -> Call[Result]:
-        def after_earlier_writes() -> Result:
-            self._writes.wait_for_earlier()
-            return work(self.database, argument)
+    def _in_order(self, work: Callable[[Heads], Result]) -> Call[Result]:
+        heads = self._writes.heads()
 
-        return Call(partial(self._writers.run, after_earlier_writes), after_earlier_writes)
+        async def later() -> Result:
+            return await self._writers.run(work, await heads.later())
+
+        return Call(later, lambda: work(heads.now()))
 
 
 def _prune(database: Database, before: datetime) -> int:

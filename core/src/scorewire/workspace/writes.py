@@ -1,5 +1,6 @@
 """A workspace's queues of writes, and the background work that follows them."""
 
+import asyncio
 import os
 import threading
 from collections import defaultdict
@@ -9,15 +10,16 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from scorewire.errors import InvalidValue, StorageError
+from scorewire.errors import StorageError
 from scorewire.mapping.score import Score
 from scorewire.toolkit.threads import Workers
 from scorewire.workspace import index
-from scorewire.workspace.database import Database, StoredEvent, events_at
-from scorewire.workspace.events import Envelope, decode
-from scorewire.workspace.giving import PieceWriter, writing
+from scorewire.workspace.database import Database, events_at
+from scorewire.workspace.events import decode
+from scorewire.workspace.giving import Given, PieceWriter, writing
 from scorewire.workspace.pieces import Draft, Piece
 from scorewire.workspace.recording import record_scores
+from scorewire.workspace.removing import Heads
 from scorewire.workspace.turns import Turns
 from scorewire.workspace.twins import Call
 
@@ -25,8 +27,8 @@ _MOST_IN_A_COMMIT = 256
 _WRITES_PER_INDEXING = 500
 _PAGES_PER_INDEXING = 2
 
-_Change = Draft | list[Piece]
-"""Something to give, or the names of one thing to withdraw."""
+_Change = Draft | list[Piece] | None
+"""Something to give, the names of one thing to withdraw, or only a question for the head."""
 
 _indexers = Workers(limit=2)
 
@@ -39,7 +41,7 @@ class Writes:
         self._pieces: Turns[Callable[[], _Change]] = Turns(
             self._prepare_and_change, _MOST_IN_A_COMMIT
         )
-        self._scores: Turns[tuple[Iterable[Score]]] = Turns(self._record, 1)
+        self._scores: Turns[tuple[Iterable[Score]] | None] = Turns(self._record, 1)
         self._indexed_at = self._recorded = 0
         self._indexing: dict[int, threading.Lock] = defaultdict(threading.Lock)  # by process
 
@@ -53,10 +55,16 @@ class Writes:
             partial(self._scores.take, (scores,)), partial(self._scores.take_sync, (scores,))
         )
 
-    def wait_for_earlier(self) -> None:
-        """Also for writes that were cancelled too late to stop them."""
-        self._pieces.take_sync(None)
-        self._scores.take_sync(None)
+    def heads(self) -> Call[Heads]:
+        """Where the log ends after the calls made so far, even those that were cancelled late."""
+
+        async def later() -> Heads:
+            both = self._pieces.take(lambda: None), self._scores.take(None)
+            return Heads(*await asyncio.gather(*both))
+
+        return Call(
+            later, lambda: Heads(self._pieces.take_sync(lambda: None), self._scores.take_sync(None))
+        )
 
     def close(self) -> None:
         self._database.is_closed = True
@@ -69,22 +77,24 @@ class Writes:
         results = iter(self._change(changes) if changes else ())
         return [each if isinstance(each, Exception) else next(results) for each in prepared]
 
-    def _change(self, changes: list[_Change]) -> list[Envelope | Exception | None]:
+    def _change(self, changes: list[_Change]) -> list[object]:
         drafts = [change for change in changes if isinstance(change, Draft)]
         withdrawn = [piece for change in changes if isinstance(change, list) for piece in change]
         with writing(self._database, drafts, withdrawn) as writer:
             results = [_apply(writer, change) for change in changes]
             texts = {}
-            if unchanged := [result for result in results if isinstance(result, int)]:
+            if unchanged := [result.seq for result in results if isinstance(result, Given)]:
                 writer.write()  # one of them may stand since a moment ago
                 texts = dict(events_at(writer.transaction, unchanged))
         if writer.log.head // _WRITES_PER_INDEXING != self._indexed_at:
             self._indexed_at = writer.log.head // _WRITES_PER_INDEXING
             self._index_soon(_PAGES_PER_INDEXING)
-        return [_envelope((r, texts.get(r, "")) if isinstance(r, int) else r) for r in results]
+        return [_envelope(result, texts) for result in results]
 
-    def _record(self, calls: list[tuple[Iterable[Score]]]) -> list[None]:
-        [(scores,)] = calls
+    def _record(self, calls: list[tuple[Iterable[Score]] | None]) -> list[int | None]:
+        if calls[0] is None:
+            return [self._database.head()]
+        [scores] = calls[0]
         self._recorded += record_scores(self._database, scores)
         if self._recorded >= _WRITES_PER_INDEXING:
             self._index_soon(_PAGES_PER_INDEXING + self._recorded // 1000)
@@ -107,17 +117,19 @@ def _outcome(prepare: Callable[[], _Change]) -> _Change | Exception:
         return error
 
 
-def _apply(writer: PieceWriter, change: _Change) -> StoredEvent | int | InvalidValue | None:
-    """The new event, or the seq of the one that stands unchanged."""
+def _apply(writer: PieceWriter, change: _Change) -> object:
+    """The new event; or else a `Given` that is unchanged, a refusal, None, or the head."""
+    if change is None:
+        return writer.log.head
     if isinstance(change, list):
         return next(filter(None, map(writer.withdraw, change)), None)
     given = writer.give(change)
-    if isinstance(given, InvalidValue):
-        return given
-    return given.seq if given.text is None else (given.seq, given.text)
+    return (given.seq, given.text) if isinstance(given, Given) and given.text else given
 
 
-def _envelope(result: StoredEvent | InvalidValue | None) -> Envelope | Exception | None:
+def _envelope(result: object, texts: dict[int, str]) -> object:
+    if isinstance(result, Given):
+        result = result.seq, texts.get(result.seq, "")
     try:
         return decode(*result) if isinstance(result, tuple) else result
     except StorageError as error:  # it fails this caller alone
