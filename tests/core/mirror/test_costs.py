@@ -43,6 +43,7 @@ def peak(work):
 """
 
 
+@pytest.mark.service
 def test_large_events_that_are_set_aside_are_never_all_in_memory(tmp_path):
     code = """
 for number in range(100):
@@ -57,6 +58,7 @@ peak(lambda: main(status, standalone_mode=False))
     assert max(int(lines[0]), int(lines[-1])) < 45
 
 
+@pytest.mark.service
 def test_a_large_record_needs_little_beyond_the_callers_list(tmp_path):
     code = "scores = many_scores(10_000, source={'note': 'x' * 3000})\n"
     assert (

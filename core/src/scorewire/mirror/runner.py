@@ -132,7 +132,7 @@ class Runner(NamedTuple):
         looks_per_beat = math.ceil(timings.heartbeat / timings.recheck)
         interval = timings.heartbeat / looks_per_beat
         try:
-            for look in count():
+            for look in count(1):
                 # In step with the process's other mirrors: one waking for all costs far less.
                 await asyncio.sleep(interval - time.monotonic() % interval)
                 beat = partial(lease.beat, renew=look % looks_per_beat == 0)
