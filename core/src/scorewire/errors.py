@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
+from pydantic import ValidationError
+
 _REASONS_SHOWN = 3
 
 
@@ -107,3 +109,9 @@ def describe(error: BaseException) -> str:
     if isinstance(error, ScorewireError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def first_problem(error: ValidationError) -> str:
+    """Without the input, which Pydantic's own message quotes: it is people's text."""
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()

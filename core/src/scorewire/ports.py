@@ -15,6 +15,7 @@ class ScoreSink(Protocol):
     seconds if its backend applies writes late, `async aclose()`, and `durable = False` if what
     it takes may not last. `max_batch` limits the scores in one call, `concurrency` allows several
     calls in flight, and `read_scores(*, since=None)` iterates over what the backend holds.
+    `seconds_per_delete` is the pace at which the backend works off its deletes.
     """
 
     async def record(self, scores: Sequence[Score], /) -> None:

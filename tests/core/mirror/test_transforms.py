@@ -13,6 +13,7 @@ from scorewire import (
     pseudonyms,
     without_text,
 )
+from tests.support.backends import ReadableSink
 from tests.support.commands import scorewire
 from tests.support.samples import QUICK, TRACE, Review, ScriptedSink, a_score, raising
 
@@ -106,6 +107,8 @@ async def test_the_built_in_transforms(workspace):
     await through(without_text, workspace, sink := ScriptedSink()).drain()
     [score] = sink.sent
     assert (score.value, score.explanation) == (1, None)
+    with pytest.raises(InvalidValue, match="mirrored through a transform"):
+        await through(None, workspace, ReadableSink()).verify(repair=True)
     one, same, other = (pseudonyms(secret)(score).source["actor"] for secret in ("a", b"a", "b"))
     assert ("alice" not in one, one == same, one == other) == (True, True, False)
     with pytest.raises(InvalidValue, match="needs a secret"):
@@ -118,11 +121,12 @@ async def test_the_command_takes_its_secret_from_the_environment(workspace, data
     command += ["--transform", "scorewire:without_text", "--transform", "scorewire:pseudonyms"]
     assert "set SCOREWIRE_PSEUDONYM_SECRET" in scorewire(*command, status=2).stderr
     scorewire(*command, env={"SCOREWIRE_PSEUDONYM_SECRET": "s3cret"})
-    for forgetful in (["retry"], ["verify", "--repair"]):
+    for forgetful in (["mirror", "--once"], ["retry"], ["verify", "--repair"]):
         said = scorewire(
             *forgetful, "langfuse", *langfuse.arguments, "--workspace", database, status=1
         )
         assert "give the same --transform" in said.stderr
+    scorewire(*command[:-4], "--no-transform")
     [row] = langfuse.rows
     expected = pseudonyms("s3cret")(a_score(source={"actor": "alice"}))
     assert row["metadata"]["actor"] == expected.source["actor"]

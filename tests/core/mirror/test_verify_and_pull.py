@@ -85,7 +85,8 @@ async def test_no_false_alarm_for_what_was_never_delivered(workspace):
     await mirror.drain()
     await workspace.record([a_score("unsent"), a_score("edited", value=1)])
     await workspace.remove(evaluator="j")
-    assert counts(await mirror.verify()) == (1, 0, 0, 0)
+    found = await mirror.verify()
+    assert (counts(found), found.awaiting_delete) == ((1, 0, 0, 0), 1)
     await mirror.drain(after_seq=0)
     del sink.held["skipped"]
     assert counts(await mirror.verify()) == (4, 1, 0, 0)

@@ -12,7 +12,7 @@ from scorewire.errors import InvalidValue
 from scorewire.mirror.status import read_deletes, read_status
 from scorewire.plugins.selection import open_workspace
 from scorewire.workspace.where import Where
-from scorewire.workspace.workspace import Workspace, preview_prune
+from scorewire.workspace.workspace import Workspace, prune_in_detail
 
 _NAMES_SHOWN = 10
 _yes_option = click.option("-y", "--yes", is_flag=True, help="Do it without asking.")
@@ -57,22 +57,23 @@ def erase(where: dict[str, Any], yes: bool, url: str, workspace_id: str, as_json
 @workspace_options
 @json_option
 def prune(before: datetime, yes: bool, url: str, workspace_id: str, as_json: bool) -> None:
-    """Forget what last changed before a date, and every cursor has delivered.
+    """Forget what was last stored before a date, and every cursor has delivered.
 
     Backends keep it, and it is then beyond the reach of export, report, remove and erase.
     """
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-        preview = preview_prune(workspace, before)
         if not read_status(workspace).cursors:
             warn("There is no cursor, so nothing says that any backend has these events.")
-        if not yes and preview.events:
-            _ask(f"Forget {counted(preview.events, 'event')} from before {before:%Y-%m-%d %H:%M}?")
-        pruned = workspace.prune_sync(before=before) if yes or preview.events else 0
+        pruned = prune_in_detail(workspace, before, in_earnest=yes)
+        if pruned.events and not yes:
+            warn("Backends keep what is pruned, and a later erase cannot reach their copies.")
+            _ask(f"Forget {counted(pruned.events, 'event')} stored before {before:%Y-%m-%d %H:%M}?")
+            pruned = prune_in_detail(workspace, before, in_earnest=True)
     if as_json:
-        print_json({"pruned": pruned, "held_back": preview.held_back})
+        print_json({"pruned": pruned.events, "held_back": pruned.held_back})
         return
-    say(f"Pruned {counted(pruned, 'event')}.")
-    for name, events in preview.held_back.items():
+    say(f"Pruned {counted(pruned.events, 'event')}.")
+    for name, events in pruned.held_back.items():
         say(
             f"The cursor {name!r} holds back {events:,} more. See: scorewire status --cursor {name}"
         )
@@ -147,6 +148,8 @@ def _report(workspace: Workspace, done: str, scores: int, as_json: bool) -> None
         print_json({done: scores, "deletes_to_go": to_go, "out_of_reach": beyond})
         return
     say(f"{done.capitalize()} {counted(scores, 'score')}.")
+    if not scores:
+        say("No standing score matched. Names and ids must be exact, in letter case too.")
     for name, count in to_go.items():
         say(f"The cursor {name!r} has {counted(count, 'delete')} still to go.")
     for place in beyond:

@@ -252,7 +252,8 @@ def _say_summary(checked: Checked, stored: Stored, *, are_verdicts: bool) -> Non
         line, later_line = checked.first_superseded
         say(
             f"{counted(checked.superseded, 'row')} superseded by a later row for the same piece, "
-            f"such as {checked.unit} {line} by {checked.unit} {later_line}."
+            f"such as {checked.unit} {line} by {checked.unit} {later_line}. If they are about "
+            "different things, remove them and import again with --column key=HEADER."
         )
     for number, noun, fate in (
         (stored.removed_scores, "earlier score", "removed, where the file has no value"),

@@ -35,6 +35,7 @@ from scorewire.workspace.workspace import Workspace
 @cursor_option
 @click.option("--once", is_flag=True, help="Stop at the present end of the log, with a summary.")
 @transform_option
+@click.option("--no-transform", is_flag=True, help="Go on without the transform that it had.")
 @timeout_option
 @plugin_options
 @workspace_options
@@ -45,6 +46,7 @@ def mirror(
     cursor: str | None,
     once: bool,
     transform: Transform | None,
+    no_transform: bool,
     timeout: float,
     options: dict[str, str],
     url: str,
@@ -60,6 +62,8 @@ def mirror(
     if cursor is None and getattr(sink, "durable", True):
         cursor = sink_name
     with open_workspace(url, workspace_id=workspace_id) as workspace:
+        if cursor and not no_transform:
+            require_transform(workspace, cursor, transform)
         if not asyncio.run(workspace.head_seq()):
             warn(f"The workspace is empty. {SURPRISE_HINT}")
         if once:

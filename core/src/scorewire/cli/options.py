@@ -80,7 +80,10 @@ _FILTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "actor": ("--actor", {"metavar": "NAME", "help": "Only this person's scores."}),
     "evaluator": ("--evaluator", {"metavar": "NAME", "help": "Only this evaluator's scores."}),
     "version": ("--version", {"metavar": "V", "help": "Only this version of an evaluator."}),
-    "type_name": ("--type", {"metavar": "NAME", "help": "Only names that start with NAME."}),
+    "type_name": (
+        "--type",
+        {"metavar": "NAME", "help": "Only this type, as review in review.rating."},
+    ),
     "trace_id": ("--trace-id", {"metavar": "ID", "help": "Only scores on this trace."}),
     "session_id": ("--session-id", {"metavar": "ID", "help": "Only scores in this session."}),
     "since": ("--since", {"type": Moment(), "help": "Only from this time on; UTC by default."}),

@@ -99,7 +99,7 @@ def require_transform(workspace: Workspace, cursor: str, transform: Transform | 
     if transform is None and is_transformed(workspace, cursor):
         raise Failure(
             f"the cursor {cursor!r} is mirrored through a transform; give the same --transform "
-            "here, or first run `scorewire mirror` without one"
+            "here, or end that with `scorewire mirror --no-transform`"
         )
 
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 import click
 
 from scorewire.cli.options import Moment, json_option, plugin_options, workspace_options
-from scorewire.cli.output import counted, in_seconds, print_json, progress_bar, say, target_of
+from scorewire.cli.output import counted, in_seconds, print_json, progress_bar, say, target_of, warn
 from scorewire.cli.sinks import (
     cursor_option,
     require_transform,
@@ -28,7 +28,7 @@ from scorewire.mirror.verifying import Difference, Differences
 from scorewire.plugins.selection import get_sink, open_workspace
 from scorewire.ports import ScoreSink
 
-_COUNTS = ("checked", "missing", "different", "leftover", "too_fresh")
+_COUNTS = ("checked", "missing", "different", "leftover", "too_fresh", "awaiting_delete")
 _since_option = click.option("--since", type=Moment(), help="Only scores dated from this time on.")
 
 
@@ -65,6 +65,10 @@ def verify(
     ):
         require_transform(workspace, cursor or sink_name, transform)
         sink = get_sink(sink_name, **options)
+        if not getattr(sink, "durable", True):
+            warn(
+                f"The sink {sink_name!r} is not durable, so it may well have forgotten its scores."
+            )
         mirror = FeedbackMirror(workspace, sink, cursor=cursor or sink_name, transform=transform)
 
         def keep(difference: Difference) -> None:
@@ -89,7 +93,7 @@ def verify(
             _print_all(counts | {"deletes_queued": queued}, every_difference)
         else:
             _say_all(found, sink, status, queued if repair else None)
-    if found.first:
+    if found.total:
         raise click.exceptions.Exit(1)
 
 
@@ -150,7 +154,7 @@ def _say_all(found: Differences, sink: ScoreSink, status: CursorStatus, queued: 
         score = each.ours or each.theirs
         place = f"{score.name} on {target_of(score)}" if score else ""
         say(f"{each.kind.capitalize()}: {place}{_how(each.ours, each.theirs)} (id {each.score_id})")
-    if more := found.missing + found.different + found.leftover - len(found.first):
+    if more := found.total - len(found.first):
         say(f"And {more:,} more, which --json lists.")
     say(
         f"Checked {counted(found.checked, 'score')}: {found.missing:,} missing, "
@@ -158,15 +162,17 @@ def _say_all(found: Differences, sink: ScoreSink, status: CursorStatus, queued: 
     )
     if found.too_fresh:
         say(f"{found.too_fresh:,} more changed too recently to judge; verify again later.")
+    if found.awaiting_delete:
+        say(f"Still there: {counted(found.awaiting_delete, 'removed score')}, yet to be deleted.")
     if status.lag or status.pending or status.set_aside:
         say(
             f"Not compared: {counted(status.lag, 'unsent event')}, {status.pending:,} pending, "
             f"{status.set_aside:,} set aside. See: scorewire status --cursor {status.name}"
         )
-    if queued is not None and found.first:
+    if queued is not None and found.total:
         resent = counted(found.missing + found.different, "score")
-        say(f"Queued {resent} to send again, and {counted(queued, 'delete')}. Verify again.")
-    elif found.first:
+        say(f"Sent {resent} again, and queued {counted(queued, 'delete')}. Verify again.")
+    elif found.total:
         say("Mend them with --repair.")
     if found.leftover and (seconds := getattr(sink, "seconds_per_delete", 0)):
         say(

@@ -157,15 +157,15 @@ def _well_formed(trace: str | None, span: str | None, session: str | None) -> Ta
     return trace or None, span, session or None
 
 
-def checked_timestamp(timestamp: object) -> datetime | None:
+def checked_timestamp(timestamp: object, what: str = "timestamp") -> datetime | None:
     if timestamp is None:
         return None
     if not isinstance(timestamp, datetime) or timestamp != timestamp:  # pandas' NaT
-        raise wrong_kind(timestamp, "timestamp", "a datetime")
+        raise wrong_kind(timestamp, what, "a datetime")
     if timestamp.utcoffset() is None:
-        raise InvalidValue("timestamp is naive; give it a timezone, as in datetime.now(UTC)")
+        raise InvalidValue(f"{what} is naive; give it a timezone, as in datetime.now(UTC)")
     if not 1 < timestamp.year < 9999:  # the first and last years overflow when moved to UTC
-        raise InvalidValue(f"timestamp's year {timestamp.year} is out of range")
+        raise InvalidValue(f"{what}'s year {timestamp.year} is out of range")
     return timestamp
 
 

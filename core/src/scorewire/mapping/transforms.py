@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pydantic import ValidationError
 
-from scorewire.errors import InvalidValue
+from scorewire.errors import InvalidValue, first_problem
 from scorewire.mapping.checks import FrozenDict
 from scorewire.mapping.score import STORED, Score
 from scorewire.mapping.text import MAX_TEXT, Uncut, score_text
@@ -56,6 +56,4 @@ def transformed(transform: Transform, score: Score) -> Score | None:
     try:
         return Score.model_validate(fields, context=STORED)  # `model_copy` checks nothing
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        where = ".".join(map(str, first["loc"]))
-        raise InvalidValue(f"the transform's score is not valid: {where} {first['msg']}") from None
+        raise InvalidValue(f"the transform's score is not valid: {first_problem(error)}") from None

@@ -39,7 +39,8 @@ def _verdict_trace(given: object) -> str | None:
         return text
     if text is None or not HEX_TRACE_ID.fullmatch(text):
         raise InvalidValue(
-            "a verdict's trace_id must be 32 hex digits or a UUID; pass any other form to scores()"
+            "a verdict's trace_id must be 32 hex digits or a UUID; "
+            "pass any other form to scores() or judge()"
         )
     return text.lower()
 

@@ -7,9 +7,9 @@ from functools import partial
 from scorewire.errors import ScoresRejected, SinkUnavailable, TargetsMissing
 from scorewire.mapping.score import Score
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Ledger, Outcome, in_thread, storable, superseded
+from scorewire.mirror.ledger import Ledger, Outcome, storable, superseded
 from scorewire.mirror.outlet import Outlet, in_lanes
-from scorewire.mirror.pacing import ROUND_SECONDS, requested_wait, until_it_works
+from scorewire.mirror.pacing import ROUND_SECONDS, in_thread, requested_wait, until_it_works
 from scorewire.toolkit.tasks import finish_even_if_cancelled, wait_for
 from scorewire.workspace.books import Entry
 from scorewire.workspace.database import key_of

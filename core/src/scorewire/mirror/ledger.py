@@ -9,12 +9,11 @@ from typing import NamedTuple, TypeVar
 
 from scorewire.errors import LogWentBack
 from scorewire.mapping.text import clean_text
-from scorewire.mirror.pacing import Timings, until_it_works
+from scorewire.mirror.pacing import Timings, in_thread, until_it_works
 from scorewire.mirror.reporting import Reporter
 from scorewire.ports import ScoreSink
 from scorewire.storage.port import Transaction
 from scorewire.toolkit.sinks import delete_delay
-from scorewire.toolkit.threads import Workers
 from scorewire.workspace.books import (
     LISTS,
     WHOLE_EVENT,
@@ -38,9 +37,6 @@ Reasoned = list[tuple[Job, str]]
 
 _LONGEST_REASON = 2000
 _TRAIL_STEPS = 10
-
-in_thread = Workers(limit=32).run
-"""Not `run_blocking`, whose threads sinks may use up."""
 
 
 class Opened(NamedTuple):
@@ -139,9 +135,8 @@ class Ledger:
                 books.progress = Progress(books.progress.clock, books.progress.skew)
                 for name in LISTS:
                     books.remove(name, [entry.key for entry in books.entries(name)])
-        self.recoveries += (
-            1  # first, so that a sender in mid-call learns of it one way or the other
-        )
+        # First, so that a sender in mid-call learns of it one way or the other.
+        self.recoveries += 1
         self._seen = Anchor()
         self.reporter.went_back()
 
@@ -156,9 +151,8 @@ class Ledger:
                 books.progress.ahead = {}
             if books.state.replay_after is None and was_after < books.position:
                 books.progress.skipped.append([was_after, books.position])
-            books.progress.is_transformed = (
-                self.log.uncut if sending else books.progress.is_transformed
-            )
+            if sending:
+                books.progress.is_transformed = self.log.for_transform
             books.progress.sink = type(self.sink).__name__
             books.progress.can_delete = hasattr(self.sink, "delete")
         announce_write(self.log.database)

@@ -15,14 +15,14 @@ from scorewire.errors import (
 from scorewire.mapping.checks import checked_timestamp
 from scorewire.mapping.score import Score, as_score
 from scorewire.mapping.transforms import Transform, transformed
-from scorewire.mirror.ledger import Ledger, in_thread
+from scorewire.mirror.ledger import Ledger
 from scorewire.mirror.outlet import limit_of
-from scorewire.mirror.pacing import Timings
+from scorewire.mirror.pacing import Timings, in_thread
 from scorewire.mirror.reporting import OnBatch, Reporter, untraced
 from scorewire.mirror.runner import Counts, Runner
 from scorewire.mirror.sender import Goal
 from scorewire.mirror.status import CursorStatus, SetAside, cursor_status, read_set_aside
-from scorewire.mirror.verifying import Comparison, Difference, Differences
+from scorewire.mirror.verifying import Comparison, Difference, Differences, OnProgress
 from scorewire.ports import ScoreSink
 from scorewire.storage.sqlite import SQLiteStorage
 from scorewire.storage.sqlite_file import IN_MEMORY
@@ -35,8 +35,6 @@ from scorewire.workspace.log import Log
 from scorewire.workspace.recording import record_scores
 from scorewire.workspace.watching import announce_write
 from scorewire.workspace.workspace import Workspace
-
-OnProgress = Callable[[str, int, int | None], None]
 
 
 class FeedbackMirror:
@@ -71,7 +69,7 @@ class FeedbackMirror:
         self._max_batch = limit_of(sink, "max_batch")
         database = workspace.database
         self._ledger = Ledger(
-            Log(database, cursor, uncut=transform is not None),
+            Log(database, cursor, for_transform=transform is not None),
             _unsaved_cursor()
             if cursor is None
             else Cursor(database, checked_label(cursor, "cursor")),
@@ -112,9 +110,11 @@ class FeedbackMirror:
     async def mirror(self, envelope: Envelope) -> list[Score]:
         """Record the envelope's scores, and return them. No cursor moves, and errors are yours."""
         sink, transform = self._ledger.sink, self._runner.transform
-        scores = self._ledger.log.scores(envelope)
-        if transform:
-            scores = [shown for score in scores if (shown := transformed(transform, score))]
+        if transform is None:
+            scores = await self.scores(envelope)
+        else:
+            whole = self._ledger.log.scores(envelope)
+            scores = [shown for score in whole if (shown := transformed(transform, score))]
         with untraced():
             step = self._max_batch or len(scores) or 1
             for start in range(0, len(scores), step):
@@ -150,7 +150,8 @@ class FeedbackMirror:
     ) -> Differences:
         """Compare what this cursor has delivered with what the backend holds.
 
-        `repair` then sends or deletes what differs, as pending work of the cursor.
+        `repair` then sends or deletes what differs, as pending work of the cursor. The callbacks
+        may be called from other threads.
         """
         pages = self._backends_scores("verified", checked_timestamp(since))
         with untraced():
@@ -159,7 +160,7 @@ class FeedbackMirror:
                 self._ledger, self._runner.transform, since, repair, on_difference, on_progress
             )
             found = await comparison.run(pages)
-            if repair and found.first:
+            if repair and found.total:
                 announce_write(self._ledger.log.database)
                 await self._runner.work_until_done(totals, 0, timeout, leave_pending=True)
         return found

@@ -12,7 +12,7 @@ from scorewire.mapping.transforms import Transform, transformed
 from scorewire.ports import ScoreSink
 from scorewire.toolkit.sinks import flush
 from scorewire.toolkit.tasks import is_cancelled, running
-from scorewire.workspace.events import Stubs
+from scorewire.workspace.events import stub_of
 
 Item = TypeVar("Item")
 Reply = ScoresRejected | SinkUnavailable | None
@@ -45,7 +45,7 @@ class Outlet:
             shown = transformed(self.transform, score)
         except InvalidValue:
             shown = None
-        return shown or Stubs.of(score).scores()[0]
+        return shown or stub_of(score)
 
     async def _record(self, scores: list[Score]) -> None:
         if self.concurrency > 1:

@@ -1,4 +1,4 @@
-"""How long the mirror waits, and how much it sends at once."""
+"""How long the mirror waits, and how much it does at once."""
 
 import math
 import random
@@ -9,12 +9,16 @@ from typing import TypeVar
 import tenacity
 
 from scorewire.errors import InvalidValue, LeaseLost, SinkUnavailable, WorkspaceClosed
+from scorewire.toolkit.threads import Workers
 
 Result = TypeVar("Result")
 
 ROUND_SECONDS = 1
 """For which calls are started before their results are written down."""
 _DAY = 86_400.0
+
+in_thread = Workers(limit=32).run
+"""For the database. Not `run_blocking`, whose threads sinks may use up."""
 
 
 @dataclass(frozen=True)

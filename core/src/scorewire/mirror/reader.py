@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 
 from scorewire.errors import StorageError
-from scorewire.mirror.ledger import in_thread
+from scorewire.mirror.pacing import in_thread
 from scorewire.workspace.history import History
 from scorewire.workspace.log import Log, Page
 

@@ -13,13 +13,13 @@ from scorewire.errors import LeaseLost, LogWentBack, SinkUnavailable, StorageErr
 from scorewire.mapping.transforms import Transform
 from scorewire.mirror.deleter import Deleter
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Ledger, in_thread
+from scorewire.mirror.ledger import Ledger
 from scorewire.mirror.outlet import Outlet
-from scorewire.mirror.pacing import until_it_works
+from scorewire.mirror.pacing import in_thread, until_it_works
 from scorewire.mirror.sender import Goal, Sender
 from scorewire.toolkit.tasks import PARTING_SECONDS, running, wait_for
 from scorewire.workspace.books import SenderState
-from scorewire.workspace.log import Job, current_state
+from scorewire.workspace.log import Job, current_state, removed_at
 from scorewire.workspace.watching import Watch, announce_write, watching
 
 
@@ -160,7 +160,7 @@ class Runner(NamedTuple):
             entries = {entry.score_id: entry for entry, score, _ in found if score}
             ledger.schedule(books, list(entries.values()))
             gone = {job.score.id: job.score for job in jobs if job.score.id not in entries}
-            removed = [gone[score_id] for score_id in ledger.log.removals(log, list(gone))]
+            removed = [gone[score_id] for score_id in removed_at(log, list(gone))]
         if removed:
             deletes = ledger.log.add_stubs(removed)
             with ledger.cursor.writing() as books:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,9 +14,15 @@ from scorewire.mapping.transforms import transformed
 from scorewire.mirror.backlog import Backlog, Parcel, is_a_bug, is_known_to_fail
 from scorewire.mirror.deleter import Deleter
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Ledger, Outcome, in_thread, set_aside, storable
+from scorewire.mirror.ledger import Ledger, Outcome, set_aside, storable
 from scorewire.mirror.outlet import Outlet, Reply, in_lanes
-from scorewire.mirror.pacing import ROUND_SECONDS, BatchSize, requested_wait, until_it_works
+from scorewire.mirror.pacing import (
+    ROUND_SECONDS,
+    BatchSize,
+    in_thread,
+    requested_wait,
+    until_it_works,
+)
 from scorewire.mirror.reader import Reader
 from scorewire.toolkit.tasks import finish_even_if_cancelled, wait_for
 from scorewire.workspace.books import Entry, Progress
@@ -55,6 +61,10 @@ class _Round(NamedTuple):
     """Each parcel's, as the sink is to see them."""
     outcome: Outcome
     replies: dict[int, Reply]
+
+    def add(self, parcel: Parcel, scores: list[Score]) -> None:
+        self.parcels.append(parcel)
+        self.scores.append(scores)
 
 
 class Sender:
@@ -147,17 +157,19 @@ class Sender:
         self._deleter.being_sent = jobs
         try:
             being_deleted = {job.score.id for job in self._deleter.unconfirmed}
-            this = _Round([], [], Outcome(), {})
-            if parcels and not await in_thread(self._check, backlog, parcels, being_deleted, this):
+            round_ = _Round([], [], Outcome(), {})
+            if parcels and not await in_thread(
+                self._check, backlog, parcels, being_deleted, round_
+            ):
                 return False
-            if this.parcels:
+            if round_.parcels:
                 self._reader.read_ahead(backlog.read_to, end)
             started = time.monotonic()
             try:
-                await self._call(this)
+                await self._call(round_)
             finally:
-                failure = self._learn(this, len(jobs), time.monotonic() - started)
-                await finish_even_if_cancelled(self._commit(backlog, this, failure))
+                failure = self._learn(round_, len(jobs), time.monotonic() - started)
+                await finish_even_if_cancelled(self._commit(backlog, round_, failure))
         finally:
             self._deleter.being_sent = []
         if failure:
@@ -165,7 +177,7 @@ class Sender:
         return True
 
     def _check(
-        self, backlog: Backlog, parcels: list[Parcel], being_deleted: set[str], this: _Round
+        self, backlog: Backlog, parcels: list[Parcel], being_deleted: set[str], round_: _Round
     ) -> bool:
         """Asked before every attempt: much can change during an outage."""
         jobs = [job for parcel in parcels for job in parcel.jobs]
@@ -174,30 +186,25 @@ class Sender:
                 return False
             outdated = outdated_among(log, jobs)
             raised = books.notes("raised", (job.score.id for job in jobs))
-        is_simple = not (
-            outdated
-            or raised
-            or being_deleted
-            or backlog.history.restores
-            or self._outlet.transform
-        )
+        has_lead = raised or backlog.history.restores
+        is_untouched = not (outdated or being_deleted or has_lead or self._outlet.transform)
         for parcel in parcels:
-            standing = parcel.jobs if is_simple else []
-            scores = [job.score for job in standing]
-            for job in () if is_simple else parcel.jobs:
+            if is_untouched:
+                round_.add(parcel, [job.score for job in parcel.jobs])
+                continue
+            standing, scores = [], []
+            for job in parcel.jobs:
                 if (job.seq, job.score.id) in outdated:
-                    this.outcome.outdated.append(job)
+                    round_.outcome.outdated.append(job)
                 elif job.score.id in being_deleted:
-                    this.outcome.postponed.append((job, "its old value is being deleted"))
-                elif score := self._shown(job, this.outcome):
+                    round_.outcome.postponed.append((job, "its old value is being deleted"))
+                elif score := self._shown(job, round_.outcome):
                     lead = backlog.history.lead(job.score) + int(raised.get(score.id, 0))
                     revised = {"revision": score.revision + lead}
                     scores.append(score.model_copy(update=revised) if lead else score)
                     standing.append(job)
             if standing:
-                parcel.jobs = standing
-                this.parcels.append(parcel)
-                this.scores.append(scores)
+                round_.add(replace(parcel, jobs=standing), scores)
         return True
 
     def _shown(self, job: Job, outcome: Outcome) -> Score | None:
@@ -213,62 +220,67 @@ class Sender:
             outcome.withheld.append(job)
         return score
 
-    async def _call(self, this: _Round) -> None:
+    async def _call(self, round_: _Round) -> None:
         async def call(number: int) -> bool:
-            self.unconfirmed += this.parcels[number].jobs
-            reply = this.replies[number] = await self._outlet.send(this.scores[number])
+            self.unconfirmed += round_.parcels[number].jobs
+            reply = round_.replies[number] = await self._outlet.send(round_.scores[number])
             is_outage = isinstance(reply, SinkUnavailable) and not is_known_to_fail(
-                this.parcels[number].jobs[0]
+                round_.parcels[number].jobs[0]
             )
             return not (is_outage or self._lease.is_lost)
 
         seconds = min(ROUND_SECONDS, self._goal.patience / 4)
-        await in_lanes(range(len(this.parcels)), call, self._lanes, seconds)
+        await in_lanes(range(len(round_.parcels)), call, self._lanes, seconds)
 
-    def _learn(self, this: _Round, taken: int, seconds: float) -> SinkUnavailable | None:
+    def _learn(self, round_: _Round, taken: int, seconds: float) -> SinkUnavailable | None:
         """Set the pace by how the round went, and return its gravest failure."""
         failures = [
-            (reply, this.parcels[number].jobs)
-            for number, reply in this.replies.items()
+            (reply, round_.parcels[number].jobs)
+            for number, reply in round_.replies.items()
             if isinstance(reply, SinkUnavailable)
-            and (reply.retry_after or not is_known_to_fail(this.parcels[number].jobs[0]))
+            and (reply.retry_after or not is_known_to_fail(round_.parcels[number].jobs[0]))
         ]
-        if len(failures) < len(this.replies):
+        if len(failures) < len(round_.replies):
             self._failures = 0
         if not failures:
-            if len(this.replies) == len(this.parcels):
+            if len(round_.replies) == len(round_.parcels):
                 self._size.succeeded(seconds, was_full=taken >= self._size.scores * self._lanes)
-                self._lanes = self._outlet.concurrency if this.replies else self._lanes
-            elif not this.replies and seconds > self._goal.patience / 2:  # the caller gave up
-                self._size.shrink_below(len(this.parcels[0].jobs), by=10)
+                self._lanes = self._outlet.concurrency if round_.replies else self._lanes
+            elif not round_.replies and seconds > self._goal.patience / 2:  # the caller gave up
+                self._size.shrink_below(len(round_.parcels[0].jobs), by=10)
             return None
         error, jobs = max(failures, key=lambda failure: requested_wait(failure[0]))
         self._size.shrink_below(len(jobs))
         self._lanes = 1
         # Halving a batch may take a dozen failures, which must not grow the wait all the way.
-        self._failures += len(jobs) == 1 or self._failures < (1 if is_a_bug(error) else 4)
+        if len(jobs) == 1 or self._failures < (1 if is_a_bug(error) else 4):
+            self._failures += 1
         self._ledger.reporter.failed(error)
         is_named = len(jobs) == 1 and is_a_bug(error)
-        this.outcome.error = storable(f"{error} (score {jobs[0].score.id})" if is_named else error)
+        round_.outcome.error = storable(
+            f"{error} (score {jobs[0].score.id})" if is_named else error
+        )
         return error
 
     async def _commit(
-        self, backlog: Backlog, this: _Round, failure: SinkUnavailable | None
+        self, backlog: Backlog, round_: _Round, failure: SinkUnavailable | None
     ) -> None:
         ledger = self._ledger
-        backlog.put_back(this.parcels, this.replies, this.outcome)
-        if this.outcome.postponed:
+        backlog.put_back(round_.parcels, round_.replies, round_.outcome)
+        if round_.outcome.postponed:
             self._failures = 0
         reached, given_up = await ledger.persist(
-            partial(self._write, backlog, this.outcome, failure)
+            partial(self._write, backlog, round_.outcome, failure)
         )
         self.unconfirmed = []
         is_from_log = reached > backlog.after or any(
-            not job.entry for job in this.outcome.accepted[:1]
+            not job.entry for job in round_.outcome.accepted[:1]
         )
         backlog.passed(reached)
         ledger.reporter.set_aside(given_up)
-        accepted = [s for n, reply in this.replies.items() if reply is None for s in this.scores[n]]
+        accepted = [
+            s for n, reply in round_.replies.items() if reply is None for s in round_.scores[n]
+        ]
         if accepted or is_from_log:
             ledger.reporter.delivered(accepted, reached if is_from_log else None)
         self._goal.on_commit()

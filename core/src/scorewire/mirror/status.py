@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scorewire.mapping.score import Score
 from scorewire.storage.port import Transaction
 from scorewire.workspace.books import Action, Books, Cursor, Entry, positions, require_cursor
-from scorewire.workspace.events import Stubs
+from scorewire.workspace.events import stub_of
 from scorewire.workspace.history import History
 from scorewire.workspace.log import Log, time_of_first_after
 from scorewire.workspace.workspace import Workspace
@@ -95,7 +95,7 @@ def read_stuck(workspace: Workspace, name: str, most: int) -> tuple[list[Stuck],
 
         def with_stubs(entries: list[Entry]) -> list[Stuck]:
             found = log.scores_for(books.transaction, entries)
-            stuck = [Stuck(entry, s and Stubs.of(s).scores()[0]) for entry, s, _ in found]
+            stuck = [Stuck(entry, s and stub_of(s)) for entry, s, _ in found]
             return sorted(stuck, key=lambda each: each.entry[:2])
 
         pending = books.earliest("send", most) + books.earliest("delete", most)

@@ -13,13 +13,16 @@ from typing import Literal
 from scorewire.errors import InvalidValue, StorageError
 from scorewire.mapping.score import Score
 from scorewire.mapping.transforms import Transform, transformed
-from scorewire.mirror.ledger import Ledger, in_thread
+from scorewire.mirror.ledger import Ledger
+from scorewire.mirror.pacing import in_thread
 from scorewire.toolkit.sinks import delete_delay
 from scorewire.workspace.books import LISTS, WHOLE_EVENT, Books, Entry, require_cursor
 from scorewire.workspace.database import PAGE_LENGTH
-from scorewire.workspace.log import Job, outdated_among
+from scorewire.workspace.log import Job, outdated_among, removed_at
 
 Kind = Literal["missing", "different", "leftover"]
+OnProgress = Callable[[str, int, int | None], None]
+"""Takes a stage, a count and any total."""
 
 _NAMED = 100
 _SHORTEST_CUT = 100
@@ -48,8 +51,14 @@ class Differences:
     """Removed here, and still there."""
     too_fresh: int = 0
     """Those that differ, but changed within the sink's `delete_delay`."""
+    awaiting_delete: int = 0
+    """Removed here and still there, but the cursor has yet to send their deletes."""
     first: tuple[Difference, ...] = ()
     """The first 100."""
+
+    @property
+    def total(self) -> int:
+        return self.missing + self.different + self.leftover
 
 
 class Comparison:
@@ -62,7 +71,7 @@ class Comparison:
         since: datetime | None,
         repair: bool,
         on_difference: Callable[[Difference], None],
-        on_progress: Callable[[str, int, int | None], None],
+        on_progress: OnProgress,
     ) -> None:
         self._ledger, self._transform, self._since, self._repair = ledger, transform, since, repair
         self._on_difference, self._on_progress = on_difference, on_progress
@@ -70,7 +79,7 @@ class Comparison:
         self._first: list[Difference] = []
 
     async def run(self, pages: AsyncIterator[list[Score]]) -> Differences:
-        # Not closed by name: a thread may outlive a cancelled call, and the file goes with it.
+        # Closed only on success: a thread may outlive a cancelled call, and still be using it.
         self._file = sqlite3.connect("", check_same_thread=False)
         try:
             await in_thread(self._begin)
@@ -98,6 +107,11 @@ class Comparison:
         )
         with self._ledger.cursor.reading() as books:
             require_cursor(books.transaction, books.cursor)
+            if self._repair and books.progress.is_transformed and self._transform is None:
+                raise InvalidValue(
+                    f"the cursor {books.cursor!r} is mirrored through a transform, and a repair "
+                    "without it would send what that keeps back; give this mirror the same one"
+                )
             self._began, self._after = books.now, books.resume_after
             self._skipped = books.progress.skipped
             long_ago = books.now - delete_delay(self._ledger.sink)
@@ -136,12 +150,7 @@ class Comparison:
     def _check_sent(self, jobs: list[Job]) -> None:
         differing = []
         for job in jobs:
-            take = "DELETE FROM held WHERE id = ?"
-            found = self._file.execute(
-                "SELECT score FROM held WHERE id = ?", [job.score.id.encode()]
-            )
-            theirs = next((pickle.loads(score) for (score,) in found.fetchall()), None)
-            self._file.execute(take, [job.score.id.encode()])
+            theirs = self._take_held(job.score.id)
             if (ours := self._delivered(job)) is None:
                 continue
             self._counts["checked"] += 1
@@ -153,16 +162,23 @@ class Comparison:
                 books.note("raised", _leads(books, [found for _, found in differing]))
                 self._ledger.schedule(books, [Entry(s, d.score_id, "send") for s, d in differing])
 
+    def _take_held(self, score_id: str) -> Score | None:
+        key = [score_id.encode()]
+        found = self._file.execute("SELECT score FROM held WHERE id = ?", key).fetchall()
+        self._file.execute("DELETE FROM held WHERE id = ?", key)
+        return pickle.loads(found[0][0]) if found else None
+
     def _check_removed(self, scores: list[Score]) -> None:
         log = self._ledger.log
         own = log.database.workspace_id
         theirs = {s.id: s for s in scores if s.source.get("workspace_id", own) == own}
         with log.database.transaction() as transaction:
-            removals = log.removals(transaction, list(theirs))
+            removals = removed_at(transaction, list(theirs))
+        sent = {i: s for i, s in removals.items() if s <= self._after and self._was_passed_on(s, i)}
+        self._counts["awaiting_delete"] += len(removals) - len(sent)
         leftovers = self._report(
             (seq, Difference("leftover", score_id, None, theirs[score_id]))
-            for score_id, seq in removals.items()
-            if seq <= self._after and self._was_passed_on(seq, score_id)
+            for score_id, seq in sent.items()
         )
         if leftovers and self._repair and hasattr(self._ledger.sink, "delete"):
             deletes = log.add_stubs([theirs[found.score_id] for _, found in leftovers])
@@ -196,7 +212,8 @@ class Comparison:
                 self._counts["too_fresh"] += 1
                 continue
             self._counts[difference.kind] += 1
-            self._first += [difference] * (len(self._first) < _NAMED)
+            if len(self._first) < _NAMED:
+                self._first.append(difference)
             self._on_difference(difference)
             old.append((seq, difference))
         return old

@@ -68,7 +68,11 @@ def _storage(url: str) -> Storage:
         scheme = scheme.partition("+")[0]  # SQLAlchemy names its driver there
     if scheme not in names:
         # Only the scheme is shown: the rest may hold a password.
-        package = "scorewire-postgres" if scheme in ("postgres", "postgresql") else "a plugin"
+        package = (
+            "scorewire-postgres (plugins/postgres_storage)"
+            if scheme in ("postgres", "postgresql")
+            else "a plugin"
+        )
         raise PluginError(
             f"no plugin opens {scheme}:// (installed: {', '.join(names) or 'none'}); "
             f"install {package} for it"

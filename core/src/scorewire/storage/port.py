@@ -83,7 +83,6 @@ class Storage(Protocol):
 # What follows is optional. Nothing is ever added above, because released plugins would lack it.
 
 
-@runtime_checkable
 class ErasingTransaction(Transaction, Protocol):
     """The transaction of an `ErasingStorage`.
 

@@ -123,7 +123,7 @@ class Books:
         anchor = Anchor(self.position, str(event_id) if is_anchored and event_id else None)
         return anchor.holds(self.transaction)
 
-    def is_leased(self, longest: float = 60) -> bool:
+    def is_leased(self, longest: float) -> bool:
         # A lease from the far future means that the clock was set back.
         return bool(self.state.owner) and 0 < self.state.lease_until - self.wall_clock < longest
 

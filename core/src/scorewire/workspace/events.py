@@ -8,7 +8,7 @@ from uuid import uuid4
 from pydantic import Field, ValidationError
 from pydantic_core import to_json
 
-from scorewire.errors import InvalidValue, StorageError
+from scorewire.errors import InvalidValue, StorageError, first_problem
 from scorewire.mapping.checks import NO_SOURCE, FrozenDict
 from scorewire.mapping.score import (
     STORED,
@@ -193,12 +193,6 @@ def decode(seq: int, text: str) -> Envelope:
         ) from None
 
 
-def first_problem(error: ValidationError) -> str:
-    """Without the input, which Pydantic's own message quotes: it is people's text."""
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
-
-
 def read_event(transaction: Transaction, seq: int) -> Envelope:
     for event in events_at(transaction, [seq]):
         return decode(*event)
@@ -248,6 +242,10 @@ def scores_of(envelope: Envelope, workspace_id: str, *, uncut: bool = False) -> 
         score_from_checked(shared | (_uncut(field, event) if uncut else vars(field)))
         for field in event.scores
     ]
+
+
+def stub_of(score: Score) -> Score:
+    return Stubs.of(score).scores()[0]
 
 
 def stubs_of(envelope: Envelope) -> list[Score]:

@@ -37,7 +37,7 @@ class History(NamedTuple):
         """What to add to a revision, so that it outranks those that a restore lost.
 
         Nothing is edited more than once a millisecond, so the time lost bounds the edits lost.
-        New scores get only a small lead, because Langfuse shows the revision in a score's time.
+        New scores get only a small lead, since a sink may add the revision to a score's time.
         """
         predates = score.timestamp is not None and score.timestamp.timestamp() < self.restored_at
         return _LEAD * self.restores + (

@@ -63,7 +63,8 @@ class Log(NamedTuple):
     database: Database
     cursor: str | None = None
     """What was pulled from this cursor's backend is not sent back."""
-    uncut: bool = False
+    for_transform: bool = False
+    """Texts are left whole, for it to see."""
 
     def page(self, after: int, until: int) -> Page:
         with self.database.transaction() as transaction:
@@ -114,7 +115,7 @@ class Log(NamedTuple):
             yield from ((entry, None, missing) for entry in lost)
 
     def scores(self, envelope: Envelope) -> list[Score]:
-        return scores_of(envelope, self.database.workspace_id, uncut=self.uncut)
+        return scores_of(envelope, self.database.workspace_id, uncut=self.for_transform)
 
     def repaired(self, entry: Entry) -> list[Entry]:
         """The work of an event that could not be read; its own entry again if it still cannot."""
@@ -123,13 +124,6 @@ class Log(NamedTuple):
             return [entry._replace(attempts=entry.attempts + 1)]
         sends = [Entry(job.seq, job.score.id, "send") for job in page.jobs]
         return sends + [removal for _, removal in page.removals]
-
-    def removals(self, transaction: Transaction, ids: Sequence[str]) -> dict[str, int]:
-        """Of those ids that were removed here, even if since pruned, the seq that did it."""
-        seqs = index.indexed_ids(transaction, ids) | index.unindexed_ids(transaction, set(ids))
-        for score_id, state in recorded_states(transaction, ids).items():
-            seqs[score_id] = 0 if state.content_digest else state.seq
-        return {score_id: seq for score_id, seq in seqs.items() if seq}
 
     def count_removals(self, after: int, until: int) -> int:
         count = 0
@@ -145,7 +139,7 @@ class Log(NamedTuple):
     def add_stubs(self, scores: Sequence[Score]) -> list[Entry]:
         """Deletes for removed scores, whose own events may be gone. Other cursors ignore them."""
         with self.database.transaction(LOG_LOCK) as transaction:
-            still_removed = self.removals(transaction, [score.id for score in scores])
+            still_removed = removed_at(transaction, [score.id for score in scores])
             scores = [score for score in scores if score.id in still_removed]
             log = Appender(transaction)
             nothing: dict[str, object] = {"type": "scores_removed", "replaces": None, "removed": []}
@@ -166,6 +160,14 @@ class Log(NamedTuple):
                 page.jobs += [Job(seq, s, place) for place, s in enumerate(self.scores(envelope))]
             for holder, score_id in removals_of(envelope):
                 page.removals.append((seq, Entry(holder, score_id, "delete")))
+
+
+def removed_at(transaction: Transaction, ids: Sequence[str]) -> dict[str, int]:
+    """Of those ids that were removed here, even if since pruned, the seq that did it."""
+    seqs = index.indexed_ids(transaction, ids) | index.unindexed_ids(transaction, set(ids))
+    for score_id, state in recorded_states(transaction, ids).items():
+        seqs[score_id] = 0 if state.content_digest else state.seq
+    return {score_id: seq for score_id, seq in seqs.items() if seq}
 
 
 def outdated_among(transaction: Transaction, versions: Sequence[Job]) -> set[tuple[int, str]]:

@@ -87,6 +87,8 @@ def identify(
     key: object,
     read_target: Callable[[object, object, object], Target] = checked_target,
 ) -> Piece:
+    if isinstance(feedback_type, BaseModel):
+        raise InvalidValue(f"pass the class {type(feedback_type).__name__}, not an instance of it")
     if isinstance(feedback_type, type):
         feedback_type = type_name_of(feedback_type)
     name = checked_name(feedback_type, "feedback_type")
@@ -110,8 +112,9 @@ def identify_stored(workspace_id: str, *naming: Any) -> list[Piece]:
 
 def piece_of(workspace_id: str, actor: str | None, event: Judgement | FeedbackWithdrawn) -> Piece:
     target = event.trace_id, event.span_id, event.session_id
-    is_verdict = isinstance(event, VerdictGiven)
-    judge = Judge(event.evaluator, event.version, event.about) if is_verdict else None  # type: ignore[union-attr]
+    judge = None
+    if isinstance(event, VerdictGiven):
+        judge = Judge(event.evaluator, event.version, event.about)
     return _piece(workspace_id, event.feedback_type, actor, target, event.key, judge)
 
 

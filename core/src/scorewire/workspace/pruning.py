@@ -1,5 +1,6 @@
 """Forgetting old events that every cursor has delivered."""
 
+import logging
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ from scorewire.workspace.outdated import OUTDATED, read_outdated
 from scorewire.workspace.pieces import piece_of
 from scorewire.workspace.states import PIECES, PRUNED, RECORDED, piece_states, recorded_states
 
+logger = logging.getLogger("scorewire.workspace")
+
 
 @dataclass
 class Pruning:
@@ -37,6 +40,18 @@ class _Debt(NamedTuple):
 
     after: int
     listed: set[int]
+
+
+def prune_and_warn(database: Database, before: datetime) -> int:
+    pruned = prune(database, before)
+    for name, events in pruned.held_back.items():
+        logger.warning(
+            "the cursor %r holds back %d old events from pruning; let it deliver them "
+            "(`scorewire status --cursor` shows what is stuck), or drop it",
+            name,
+            events,
+        )
+    return pruned.events
 
 
 def prune(database: Database, before: datetime, *, in_earnest: bool = True) -> Pruning:
@@ -105,10 +120,12 @@ def _delivered(
             if debt.after < changed_at or not involved.isdisjoint(debt.listed)
         ]
         if envelope.event.type == "pruned":
-            delivered += [envelope] if envelope.seq < transaction.head() else []
+            if envelope.seq < transaction.head():
+                delivered.append(envelope)
         elif changed_at <= horizon:
             held_back.update(owing)
-            delivered += [] if owing else [envelope]
+            if not owing:
+                delivered.append(envelope)
     return delivered
 
 

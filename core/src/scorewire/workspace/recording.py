@@ -13,13 +13,13 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json, to_jsonable_python
 
-from scorewire.errors import ScoresRejected, StorageError
+from scorewire.errors import ScoresRejected, StorageError, first_problem
 from scorewire.mapping.checks import Target
 from scorewire.mapping.score import Score, as_score
 from scorewire.storage.port import Row, Transaction
 from scorewire.workspace import index
 from scorewire.workspace.database import LOG_LOCK, PAGE_SIZE, Database, digest, key_of
-from scorewire.workspace.events import MAX_EVENT_BYTES, Appender, Stubs, first_problem
+from scorewire.workspace.events import MAX_EVENT_BYTES, Appender, Stubs
 from scorewire.workspace.history import Anchor, History
 from scorewire.workspace.outdated import Successor, mark_outdated
 from scorewire.workspace.states import (
@@ -39,6 +39,7 @@ PULLED = "pulled"
 _SCORES_PER_EVENT = 1000
 _ROOM = MAX_EVENT_BYTES - 2000
 _FIELDS = tuple(Score.model_fields)
+_KEY, _EVENT, _REST = slice(32), slice(32, 40), slice(40, None)  # of a planned row
 _NOWHERE = (None, None, None)
 
 Reading = Callable[[], AbstractContextManager[Transaction]]
@@ -147,7 +148,7 @@ class _Plan:
             )
         for start in range(0, len(self.rows), 5000):
             rows = [
-                Row(text[:32], f"[{first + int(text[32:40])},{text[40:]}")
+                Row(text[_KEY], f"[{first + int(text[_EVENT])},{text[_REST]}")
                 for text in map(bytes.decode, self.rows[start : start + 5000])
             ]
             transaction.put(RECORDED, rows)

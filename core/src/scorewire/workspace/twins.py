@@ -1,8 +1,9 @@
 """Writing a method once, for callers with an event loop and for those without."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import wraps
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, get_args
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -28,6 +29,10 @@ def twins(
     def blocking(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return method(*args, **kwargs).now()
 
+    signature = inspect.signature(method)
+    [result] = get_args(signature.return_annotation)
+    for twin in (awaited, blocking):
+        vars(twin)["__signature__"] = signature.replace(return_annotation=result)
     public = method.__qualname__.replace("._", ".")
     for function, name in ((awaited, public), (blocking, f"{public}_sync"), (method, public)):
         function.__qualname__, function.__name__ = name, name.rpartition(".")[2]

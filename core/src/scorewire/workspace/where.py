@@ -48,7 +48,9 @@ class Where(NamedTuple):
                 f"there is no filter {min(unknown)!r}; use {', '.join(Filters.__annotations__)}"
             )
         given = {name: value for name, value in filters.items() if value is not None}
-        since, until = (checked_timestamp(given.pop(name, None)) for name in ("since", "until"))
+        since, until = (
+            checked_timestamp(given.pop(name, None), name) for name in ("since", "until")
+        )
         return cls({name: _spellings(name, value) for name, value in given.items()}, since, until)
 
     @classmethod

@@ -1,6 +1,5 @@
 """The workspace: what applications call to store, read and take back judgements."""
 
-import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
@@ -30,8 +29,6 @@ from scorewire.workspace.twins import Call, twins
 from scorewire.workspace.watching import announce_write
 from scorewire.workspace.where import Filters, Where
 from scorewire.workspace.writes import Writes
-
-logger = logging.getLogger("scorewire.workspace")
 
 Model = TypeVar("Model", bound=BaseModel)
 Result = TypeVar("Result")
@@ -171,9 +168,9 @@ class Workspace(Closing):
 
         Backends keep it. Returns the number of events.
         """
-        if checked_timestamp(before) is None:
+        if checked_timestamp(before, "before") is None:
             raise InvalidValue("before must be a datetime, such as 90 days ago")
-        return self._in_order(lambda _: _prune(self.database, before))
+        return self._in_order(lambda _: pruning.prune_and_warn(self.database, before))
 
     def _drop_cursor(self, name: str) -> Call[None]:
         """Forget a cursor and its lists. One that has a live sender is refused."""
@@ -285,17 +282,6 @@ class Workspace(Closing):
         return Call(later, lambda: work(heads.now()))
 
 
-def _prune(database: Database, before: datetime) -> int:
-    pruned = pruning.prune(database, before)
-    for name, events in pruned.held_back.items():
-        logger.warning(
-            "the cursor %r holds back %d old events from pruning; let it deliver them "
-            "(`scorewire status --cursor` shows what is stuck), or drop it",
-            name,
-            events,
-        )
-    return pruned.events
-
-
-def preview_prune(workspace: Workspace, before: datetime) -> pruning.Pruning:
-    return pruning.prune(workspace.database, before, in_earnest=False)
+def prune_in_detail(workspace: Workspace, before: datetime, *, in_earnest: bool) -> pruning.Pruning:
+    """For the command, which first shows what would go."""
+    return pruning.prune(workspace.database, before, in_earnest=in_earnest)
