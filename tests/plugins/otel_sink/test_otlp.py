@@ -154,6 +154,7 @@ async def test_a_disabled_sdk_is_never_taken_for_delivery(sink, otlp, monkeypatc
     assert otlp.requests == []
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="the collector has no wheel for it")
 async def test_an_event_passes_through_a_real_collector(otlp, processes):
     address = f"127.0.0.1:{free_port()}"
     processes.start(

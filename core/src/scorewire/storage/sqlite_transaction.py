@@ -27,7 +27,7 @@ class SQLiteTransaction:
         return int(self._run(HEAD).fetchall()[0][0])
 
     def append(self, events: Sequence[tuple[int, str]]) -> None:
-        self._insert("INSERT INTO events", "(?1, ?, ?)", events)
+        self._insert("INSERT INTO events SELECT ?, *", "(?, ?)", events)
 
     def events(self, after: int, limit: int, max_size: int) -> list[tuple[int, str]]:
         return _up_to(max_size, self._run(f"{_EVENTS} seq > ? ORDER BY seq LIMIT ?", after, limit))
@@ -39,10 +39,10 @@ class SQLiteTransaction:
     def replace_events(self, events: Sequence[tuple[int, str]]) -> None:
         # At the same length SQLite overwrites a row where it is, and leaves no copy.
         self._connection.executemany(
-            "UPDATE events SET text = ?1 || printf('%*s',"
-            " max(0, length(CAST(text AS BLOB)) - length(CAST(?1 AS BLOB))), '')"
-            " WHERE workspace = ?2 AND seq = ?3",
-            [(text, self._workspace, seq) for seq, text in events],
+            "UPDATE events SET text = :text || printf('%*s',"
+            " max(0, length(CAST(text AS BLOB)) - length(CAST(:text AS BLOB))), '')"
+            " WHERE workspace = :workspace AND seq = :seq",
+            [{"text": text, "workspace": self._workspace, "seq": seq} for seq, text in events],
         )
         self._connection.execute(f"PRAGMA user_version = {ERASED_FORMAT_VERSION}")
 
@@ -51,9 +51,9 @@ class SQLiteTransaction:
         # So those rows are blank while they move.
         find = "SELECT rowid FROM events WHERE workspace = ? AND seq = ?"
         doomed = {rowid for seq in seqs for (rowid,) in self._run(find, seq)}
-        nearby = [row for row in self._around(doomed).items() if row[0] not in doomed]
-        write = "UPDATE events SET text = ?2 WHERE rowid = ?1"
-        self._connection.executemany(write, [(r, " " * len(t.encode())) for r, t in nearby])
+        nearby = [(text, rowid) for rowid, text in self._around(doomed).items()]
+        write = "UPDATE events SET text = ? WHERE rowid = ?"
+        self._connection.executemany(write, [(" " * len(t.encode()), r) for t, r in nearby])
         self._connection.executemany("DELETE FROM events WHERE rowid = ?", zip(doomed))
         self._connection.executemany(write, nearby)
         self._connection.execute(f"PRAGMA user_version = {ERASED_FORMAT_VERSION}")
@@ -66,7 +66,7 @@ class SQLiteTransaction:
         return {row.key: row for row in rows}
 
     def put(self, collection: str, rows: Sequence[Row]) -> None:
-        self._insert("INSERT OR REPLACE INTO records", "(?1, ?2, ?, ?, ?)", rows, collection)
+        self._insert("INSERT OR REPLACE INTO records SELECT ?, ?, *", "(?, ?, ?)", rows, collection)
 
     def remove(self, collection: str, keys: Sequence[str]) -> None:
         self._connection.executemany(
@@ -94,7 +94,8 @@ class SQLiteTransaction:
         """Many rows to a statement. `executemany` would hand the GIL over and back for each."""
         for start in range(0, len(rows), _ROWS_PER_INSERT):
             some = rows[start : start + _ROWS_PER_INSERT]
-            self._run(f"{verb} VALUES {','.join([shape] * len(some))}", *shared, *chain(*some))
+            values = ",".join([shape] * len(some))
+            self._run(f"{verb} FROM (VALUES {values})", *shared, *chain(*some))
 
     def _around(self, rowids: set[int]) -> dict[int, str]:
         """The texts of the other events, of any workspace, within three pages of these."""
