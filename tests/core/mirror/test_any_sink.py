@@ -265,9 +265,9 @@ async def test_pending_scores_that_are_always_due_starve_no_new_one(workspace):
         if missing := {score.id: "not yet" for score in scores if score.id.startswith("s")}:
             raise TargetsMissing(missing)
 
-    await workspace.record(many_scores(300))
+    await workspace.record(many_scores(2100))  # more than one round holds
     sink = ScriptedSink(wait_for_traces)
-    sink.max_batch, at_once = 10, replace(QUICK, first_retry=1e-6, longest_retry=1e-6)
+    at_once = replace(QUICK, first_retry=1e-6, longest_retry=1e-6)
     async with following(quick_mirror(workspace, sink, timings=at_once)):
         await caught_up(workspace)
         await workspace.record([a_score("new")])

@@ -200,9 +200,15 @@ async def test_a_reader_that_keeps_the_wal_is_named_and_a_second_call_finishes(t
 
 
 async def test_after_a_kill_a_second_call_finishes(workspace, database, processes):
-    reviews = [Review(rating=1, reason=f"first words {n}") for n in range(1600)]
-    await asyncio.gather(*(workspace.give(r, **ZOE | {"key": r.reason}) for r in reviews))
-    sink = ScriptedSink(quoting(ScoresRejected))
+    def quote_the_first(scores):
+        if named := {score.id: f"bad: {texts[0]}" for score in scores if score.value == texts[0]}:
+            raise ScoresRejected(named)
+
+    texts = [sha256(bytes(n)).hexdigest() for n in range(1600)]
+    await asyncio.gather(
+        *(workspace.give(Review(rating=1, reason=t), **ZOE | {"key": t}) for t in texts)
+    )
+    sink = ScriptedSink(quote_the_first)
     await quick_mirror(workspace, sink).drain()
     erasing = processes.start(
         *COMMAND, "erase", "--actor", ZOE["actor"], "--yes", "--workspace", database
@@ -211,9 +217,9 @@ async def test_after_a_kill_a_second_call_finishes(workspace, database, processe
         time.sleep(0.002)
     erasing.kill()
     erasing.wait()
-    assert found_in(database, "first words")
+    assert found_in(database, texts[0])
     await workspace.erase(actor=ZOE["actor"])
-    assert found_in(database, *HERS) == []
+    assert found_in(database, ZOE["actor"], *texts[::100]) == []
     assert await quick_mirror(workspace, sink).drain() == Counts(deleted=3200)
 
 
