@@ -42,12 +42,12 @@ class Timings:
 
     @property
     def heartbeat(self) -> float:
-        return self.lease / 2.5
+        return self.lease / 2
 
     @property
     def recheck(self) -> float:
         """Between looks for the rarer news from other processes, such as a retry or a rewind."""
-        return self.poll * 20
+        return self.poll * 25
 
     @property
     def standby(self) -> float:

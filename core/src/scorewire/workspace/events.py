@@ -208,9 +208,14 @@ def narrowed(text: str, needles: list[str]) -> str:
     if len(text) < 5000 or not holds_recorded_scores(text):
         return text
     boundary = ',{"id":"'  # within a JSON string, the quotes would be escaped
-    first, *others = text.split(boundary)
-    kept = [part for part in others[:-1] if any(needle in part for needle in needles)]
-    return boundary.join([first, *kept, *others[-1:]])
+    first, last = text.find(boundary), text.rfind(boundary)
+    kept = {}
+    for needle in needles if first < last else ():
+        end = first
+        while (at := text.find(needle, end, last)) >= 0:
+            start, end = text.rfind(boundary, 0, at + len(boundary)), text.find(boundary, at + 1)
+            kept[start] = text[start:end]
+    return "".join([text[:first], *map(kept.__getitem__, sorted(kept)), text[last:]])
 
 
 def scores_of(envelope: Envelope, workspace_id: str, *, uncut: bool = False) -> list[Score]:
