@@ -96,7 +96,7 @@ def delays(bench):
 
 
 def idle(bench):
-    """Ours run side by side, and the release's in turn on the other core."""
+    """Ours run side by side, and then the release's."""
     mirrors = bench.size(200)
     layouts = [
         ("Tenants of one SQLite file", "sqlite", 1),
@@ -110,11 +110,12 @@ def idle(bench):
 
     with ThreadPoolExecutor() as pool:
         ours = [pool.submit(bench.run, *arguments("ours", *where)) for _, *where in layouts]
-        release = {
-            label: {"release": bench.run(*arguments("release", kind, files))["idle"]}
-            for label, kind, files in layouts
-            if kind == "sqlite"  # it needs a connection for each tenant, more than a server allows
-        }
+    # Only with a file each: it locks itself out of one file, and needs a connection per tenant.
+    release = {
+        label: {"release": bench.run(*arguments("release", kind, files))["idle"]}
+        for label, kind, files in layouts
+        if files > 1
+    }
     heading(f"{mirrors} idle mirrors in one process, % of a core")
     for (label, *_), run in zip(layouts, ours, strict=True):
         figures, targets = run.result(), (Target(10), Target(2))
@@ -171,7 +172,7 @@ def report(bench):
             row(label, figures[label], Target(musts[label]) if label in musts else None)
 
 
-def scale(bench, sizes=(2000, 10_000)):
+def scale(bench, sizes=(2000, 6000)):
     few, many = (max(bench.size(size) // 40, 3) * 40 for size in sizes)
     for kind in bench.options.databases:
         _as_the_log_grows(bench, kind, few, many)
