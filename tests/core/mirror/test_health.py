@@ -1,5 +1,6 @@
 import asyncio
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -25,6 +26,18 @@ async def test_old_pending_work_is_late_but_a_delete_in_its_delay_is_not(workspa
     assert (await mirror.status()).age_seconds >= 0.2
     late = scorewire("status", *at, "--max-lag", 0, "--max-age", 0.1, status=1).stderr
     assert ("above --max-age 0.1" in late, "--max-lag" in late) == (True, False)
+
+
+async def test_pruned_events_are_not_late_and_do_not_hide_later_ones(workspace, database):
+    command = ("status", "--workspace", database)
+    await give_reviews(workspace, 3)
+    await workspace.prune(before=datetime.now(UTC))
+    scorewire(*command, "--max-age", 0, "--max-lag", 0)
+    await workspace.record([a_score()])
+    assert "mirroring has work" in scorewire(*command, "--max-age", 0, status=1).stderr
+    assert "is 1 event behind" in scorewire(*command, "--max-lag", 0, status=1).stderr
+    await workspace.save_cursor("new", 0)
+    assert "'new' has work" in scorewire(*command, "--max-age", 0, status=1).stderr
 
 
 async def test_too_many_set_aside_or_a_mistyped_cursor_is_not_healthy(workspace, database):

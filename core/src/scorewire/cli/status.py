@@ -52,7 +52,7 @@ def status(
     """Show how far each cursor has come, and what is stuck."""
     lists: dict[str, list[Stuck]] = {}
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-        head, cursors, log_age, _ = read_status(workspace, cursor)
+        head, cursors, log_age, pruned = read_status(workspace, cursor)
         if cursor is not None:
             set_aside, pending = read_stuck(workspace, cursor, _PENDING_LISTED)
             lists = {"set_aside": set_aside, "pending": pending}
@@ -67,7 +67,7 @@ def status(
     figures = [(f"the cursor {c.name!r}", c.lag, c.age_seconds, c.set_aside) for c in cursors]
     problems = []
     # Before any mirror has run, everything is unsent.
-    for name, lag, age, refused in figures or [("mirroring", head, log_age, 0)]:
+    for name, lag, age, refused in figures or [("mirroring", head - pruned, log_age, 0)]:
         if max_lag is not None and lag > max_lag:
             problems.append(f"{name} is {counted(lag, 'event')} behind, above --max-lag {max_lag}")
         if max_age is not None and age > max_age:

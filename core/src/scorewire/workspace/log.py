@@ -194,12 +194,14 @@ def current_state(transaction: Transaction, jobs: Sequence[Job]) -> list[Entry]:
 
 def time_of_first_after(transaction: Transaction, after: int) -> float | None:
     """When the next event was written, unless it cannot be read or there is none."""
-    for event in transaction.events(after, 2, 0):
+    while events := transaction.events(after, 1, 0):
         try:
-            envelope = decode(*event)
+            envelope = decode(*events[0])
         except StorageError:  # the mirror will set it aside
-            return None
-        return None if envelope.event.type == "pruned" else envelope.ts.timestamp()
+            break
+        if envelope.event.type != "pruned":
+            return envelope.ts.timestamp()
+        after = envelope.seq
     return None
 
 
