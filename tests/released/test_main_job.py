@@ -13,12 +13,14 @@ from scorewire import (
     Score,
     SinkUnavailable,
     Timings,
+    Workspace,
     get_config_store,
     get_sink,
     open_workspace,
     sync_score_configs,
 )
 from scorewire.testing import check_score_config_store, check_score_sink
+from tests.released.released_storage import scorewire_storage
 
 QUICK = Timings(poll=0.01, first_retry=0.01, longest_retry=0.05)
 
@@ -39,6 +41,22 @@ async def values(sink):
 
 def test_the_format_that_released_storages_stamp_is_unchanged():
     assert FORMAT_VERSION == 1
+
+
+async def test_an_override_of_a_blocking_method_serves_its_async_twin_too(shelf):
+    class Pseudonymous(Workspace):
+        def give_sync(self, feedback, *, actor, key, **others):
+            return super().give_sync(Stars(**feedback), actor=actor[::-1], key=key, **others)
+
+        def withdraw_sync(self, feedback_type, *, actor, **others):
+            return super().withdraw_sync(feedback_type, actor=actor[::-1], **others)
+
+    storage = scorewire_storage(shelf)
+    storage.open(create=True)
+    with Pseudonymous(storage) as workspace:
+        given = await workspace.give({"stars": 1}, actor="ann", session_id="chat")
+        withdrawn = await workspace.withdraw(Stars, actor="ann", session_id="chat")
+    assert (given.actor, withdrawn.actor) == ("nna", "nna")
 
 
 async def test_giving_editing_withdrawing_and_recording_reach_the_sink(workspace, sink, shelf):

@@ -46,6 +46,7 @@ class Workspace(Closing):
         self._writes = Writes(self.database)
         self._readers = Workers(limit=4)
         self._writers = Workers(limit=4)
+        self._overriders = Workers(limit=1)  # so that calls keep their order
 
     @property
     def workspace_id(self) -> str:
@@ -181,9 +182,13 @@ class Workspace(Closing):
         """After a restore or failover: let later edits outrank what the lost part had sent."""
         return self._in_order(lambda _: restoring.mark_restored(self.database))
 
-    give, give_sync = twins(_give)
+    async def _run_override(self, call: Callable[[], Result]) -> Result:
+        """0.1 promised that an override of `give_sync` or `withdraw_sync` serves both twins."""
+        return await self._overriders.run(call)
+
+    give, give_sync = twins(_give, _run_override)
     judge, judge_sync = twins(_judge)
-    withdraw, withdraw_sync = twins(_withdraw)
+    withdraw, withdraw_sync = twins(_withdraw, _run_override)
     record, record_sync = twins(_record)
     get, get_sync = twins(_get)
     remove, remove_sync = twins(_remove)
