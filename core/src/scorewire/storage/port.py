@@ -1,6 +1,6 @@
 """The storage port. It holds text and knows no rule of the workspace or the mirror."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -15,6 +15,16 @@ class Row(NamedTuple):
     key: str
     text: str
     due: float | None = None
+
+
+def up_to(max_size: int, events: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
+    """The first events, ending with the one that takes them past `max_size`."""
+    page = []
+    for event in events:
+        page.append(event)
+        if (max_size := max_size - len(event[1])) < 0:
+            break
+    return page
 
 
 class Transaction(Protocol):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from scorewire.storage.port import ERASED_FORMAT_VERSION, Row
+from scorewire.storage.port import ERASED_FORMAT_VERSION, Row, up_to
 
 HEAD = "SELECT ifnull(max(seq), 0) FROM events WHERE workspace = ?"
 _EVENTS = "SELECT seq, text FROM events WHERE workspace = ? AND"
@@ -30,11 +30,11 @@ class SQLiteTransaction:
         self._insert("INSERT INTO events SELECT ?, *", "(?, ?)", events)
 
     def events(self, after: int, limit: int, max_size: int) -> list[tuple[int, str]]:
-        return _up_to(max_size, self._run(f"{_EVENTS} seq > ? ORDER BY seq LIMIT ?", after, limit))
+        return up_to(max_size, self._run(f"{_EVENTS} seq > ? ORDER BY seq LIMIT ?", after, limit))
 
     def events_at(self, seqs: Sequence[int], max_size: int) -> list[tuple[int, str]]:
         found = (self._run(f"{_EVENTS} seq = ?", seq).fetchall() for seq in sorted(set(seqs)))
-        return _up_to(max_size, chain.from_iterable(found))
+        return up_to(max_size, chain.from_iterable(found))
 
     def replace_events(self, events: Sequence[tuple[int, str]]) -> None:
         # At the same length SQLite overwrites a row where it is, and leaves no copy.
@@ -119,13 +119,3 @@ class SQLiteTransaction:
 
     def _run(self, query: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(query, (self._workspace, *values))
-
-
-def _up_to(size: int, found: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
-    events = []
-    for event in found:
-        events.append(event)
-        size -= len(event[1])
-        if size < 0:
-            break
-    return events

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic_core import to_json
 
 from scorewire.mapping.score import Score
-from scorewire.storage.port import Transaction
+from scorewire.storage.port import Transaction, up_to
 from scorewire.workspace import index
 from scorewire.workspace.database import (
     PAGE_LENGTH,
@@ -92,20 +92,11 @@ def envelopes(database: Database, after: int, limit: int | None) -> list[Envelop
     return found
 
 
-def first_page(events: Iterator[StoredEvent]) -> list[StoredEvent]:
-    page, size = [], 0
-    for event in events:
-        page.append(event)
-        if (size := size + len(event[1])) > PAGE_SIZE:
-            break
-    return page
-
-
 def _indexed_page(
     transaction: Transaction, terms: list[index.Term], after: int, until: int
 ) -> tuple[list[StoredEvent], int]:
     seqs = [seq for seq in index.seqs_with(transaction, terms, after) if seq <= until]
-    events = first_page(events_at(transaction, seqs))
+    events = up_to(PAGE_SIZE, events_at(transaction, seqs))
     if events and events[-1][0] < seqs[-1]:
         return events, events[-1][0]
     return events, seqs[-1] if len(seqs) == PAGE_LENGTH else until

@@ -9,11 +9,12 @@ from pydantic_core import from_json
 
 from scorewire.errors import StorageError
 from scorewire.mapping.score import Score
-from scorewire.storage.port import ErasingTransaction, Transaction
+from scorewire.storage.port import ErasingTransaction, Transaction, up_to
 from scorewire.workspace import index
 from scorewire.workspace.database import (
     LOG_LOCK,
     PAGE_LENGTH,
+    PAGE_SIZE,
     Database,
     StoredEvent,
     events_at,
@@ -35,7 +36,7 @@ from scorewire.workspace.history import History
 from scorewire.workspace.outdated import OUTDATED, read_outdated
 from scorewire.workspace.pieces import piece_of
 from scorewire.workspace.quotations import Quotations
-from scorewire.workspace.reading import candidates, first_page
+from scorewire.workspace.reading import candidates
 from scorewire.workspace.recording import remove_recorded
 from scorewire.workspace.states import recorded_states
 from scorewire.workspace.watching import announce_write
@@ -144,7 +145,7 @@ def _under_the_lock(
     while left:
         some, started = left[: -PAGE_LENGTH - 1 : -1], time.monotonic()
         with database.transaction(LOG_LOCK) as transaction:
-            events = first_page(events_at(transaction, some))
+            events = up_to(PAGE_SIZE, events_at(transaction, some))
             selected = ((each, select(each)) for each in (decode(*event) for event in events))
             if matches := {e.seq: (e, scores) for e, scores in selected if scores is not None}:
                 total += change(transaction, matches)
