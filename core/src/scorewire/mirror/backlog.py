@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from scorewire.errors import ScoresRejected, SinkUnavailable, TargetsMissing
+from scorewire.errors import ScoresRejected, SinkUnavailable
 from scorewire.mirror.ledger import Outcome, storable
 from scorewire.mirror.outlet import Reply
 from scorewire.workspace.books import Entry
@@ -205,12 +205,8 @@ def is_a_bug(error: SinkUnavailable) -> bool:
 
 
 def _rest_of(parcel: Parcel, error: ScoresRejected, outcome: Outcome) -> Iterable[Parcel]:
-    named = outcome.targets_missing if isinstance(error, TargetsMissing) else outcome.rejected
-    reasons = error.reasons
-    named += [
-        (job, storable(reasons[job.score.id])) for job in parcel.jobs if job.score.id in reasons
-    ]
-    rest = [job for job in parcel.jobs if job.score.id not in reasons]
+    outcome.add_refused(parcel.jobs, error)
+    rest = [job for job in parcel.jobs if job.score.id not in error.reasons]
     # A sink that names one bad score at a time would get the whole rest again for each.
     step = -(-len(rest) // _PARTS) if parcel.was_refused else len(rest)
     return [Parcel(rest[at : at + step], was_refused=True) for at in range(0, len(rest), step or 1)]

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from scorewire.errors import ScoresRejected, SinkUnavailable, TargetsMissing
+from scorewire.errors import ScoresRejected, SinkUnavailable
 from scorewire.mapping.score import Score
 from scorewire.mirror.lease import Lease
 from scorewire.mirror.ledger import Ledger, Outcome, storable, superseded
@@ -97,10 +97,7 @@ class Deleter:
         if reply is None:
             outcome.accepted.append(job)
         elif isinstance(reply, ScoresRejected):
-            named = (
-                outcome.targets_missing if isinstance(reply, TargetsMissing) else outcome.rejected
-            )
-            named.append((job, storable(reply.reasons[score.id])))
+            outcome.add_refused([job], reply)
         else:
             failures.append((job, reply))
             outcome.error = storable(reply)

@@ -1,13 +1,13 @@
 """One cursor's bookkeeping: what each reply of a sink means for its position and its lists."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from scorewire.errors import LogWentBack
+from scorewire.errors import LogWentBack, ScoresRejected, TargetsMissing
 from scorewire.mapping.text import clean_text
 from scorewire.mirror.pacing import Timings, in_thread, until_it_works
 from scorewire.mirror.reporting import Reporter
@@ -58,9 +58,17 @@ class Outcome:
     error: str | None = None
     """Why others are not among these."""
 
+    def add_refused(self, jobs: Iterable[Job], error: ScoresRejected) -> None:
+        """Those of the jobs that the error names."""
+        named = self.targets_missing if isinstance(error, TargetsMissing) else self.rejected
+        reasons = error.reasons
+        named += [(job, storable(reasons[job.score.id])) for job in jobs if job.score.id in reasons]
+
+    def refused(self) -> list[Job]:
+        return [job for job, _ in self.rejected + self.targets_missing + self.postponed]
+
     def jobs(self) -> list[Job]:
-        reasoned = self.rejected + self.targets_missing + self.postponed
-        return self.accepted + self.outdated + self.withheld + [job for job, _ in reasoned]
+        return self.accepted + self.outdated + self.withheld + self.refused()
 
     def without_reasons(self) -> "Outcome":
         return replace(
@@ -186,9 +194,9 @@ class Ledger:
         """Write an outcome into the lists, and return the entries that it sets aside."""
         jobs = outcome.jobs()
         renewed = _take_off(books, action, jobs)
-        refused = outcome.rejected + outcome.targets_missing + outcome.postponed
-        earlier = books.find("set_aside", [key_of(job.score.id) for job, _ in refused])
-        answered = outcome.accepted + outcome.withheld + [job for job, _ in refused]
+        refused = outcome.refused()
+        earlier = books.find("set_aside", [key_of(job.score.id) for job in refused])
+        answered = outcome.accepted + outcome.withheld + refused
         _forget_older(books, [(job.seq, job.score.id) for job in answered])
         if action == "send":  # a new value cancels a delete
             _drop(books, "delete", [(j.seq, j.score.id) for j in outcome.accepted], operator.le)

@@ -292,9 +292,7 @@ class Sender:
         reached, removals, unreadable, ahead = backlog.passable()
         with self._lease.opened(writing=True) as opened:
             books = opened.books
-            has_reasons = (
-                failure or outcome.rejected or outcome.targets_missing or outcome.postponed
-            )
+            has_reasons = failure or outcome.refused()
             if has_reasons and History.read(opened.log).erasures != backlog.history.erasures:
                 outcome = outcome.without_reasons()
             given_up = ledger.settle(books, "send", outcome)
