@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from scorewire.errors import ConfigsRefused, InvalidValue, describe
 from scorewire.mapping.checks import checked_name
-from scorewire.mapping.configs import ScoreConfig, score_configs
+from scorewire.mapping.configs import ScoreConfig, scale_of, score_configs
 from scorewire.mapping.fields import snake_case_name
 from scorewire.ports import ScoreConfigStore
 
@@ -128,29 +128,15 @@ async def _differences(store: ScoreConfigStore, wanted: list[ScoreConfig]) -> di
     held: dict[str, list[str]] = {}  # a backend may keep several under one name
     try:
         for config in await list_configs():
-            held.setdefault(config.name, []).append(_scale(config))
+            held.setdefault(config.name, []).append(scale_of(config))
     except Exception as error:  # what was created must still be reported
         logger.warning("the store's score configs cannot be compared: %s", describe(error))
         return {}
     return {
-        config.name: f"the store has {held[config.name][0]}, and the type has {_scale(config)}"
+        config.name: f"the store has {held[config.name][0]}, and the type has {scale_of(config)}"
         for config in wanted
-        if config.name in held and _scale(config) not in held[config.name]
+        if config.name in held and scale_of(config) not in held[config.name]
     }
-
-
-def _scale(config: ScoreConfig) -> str:
-    """The values that a config allows, in words that are equal if the values are."""
-    if config.data_type == "NUMERIC":
-        bounds = (("from", config.minimum), ("up to", config.maximum))
-        limits = (f"{word} {bound:.15g}" for word, bound in bounds if bound is not None)
-        return " ".join(["NUMERIC", *limits])
-    if config.data_type != "CATEGORICAL":
-        return config.data_type
-    labels = sorted(config.categories)
-    if [label.lower() for label in labels] == ["false", "true"]:  # in a backend without booleans
-        return "BOOLEAN"
-    return f"CATEGORICAL of {', '.join(map(repr, labels))}"
 
 
 def _configs(types: Iterable[type[BaseModel] | ScoreConfig]) -> Iterator[ScoreConfig]:

@@ -42,6 +42,20 @@ def score_configs(
     return tuple(config for config, slot in plan.slots if slot.name not in plan.explanations)
 
 
+def scale_of(config: ScoreConfig) -> str:
+    """The values that a config allows, in words that are equal if the values are."""
+    if config.data_type == "NUMERIC":
+        bounds = (("from", config.minimum), ("up to", config.maximum))
+        limits = (f"{word} {bound:.15g}" for word, bound in bounds if bound is not None)
+        return " ".join(["NUMERIC", *limits])
+    if config.data_type != "CATEGORICAL":
+        return config.data_type
+    labels = sorted(config.categories)
+    if [label.lower() for label in labels] == ["false", "true"]:  # in a backend without booleans
+        return "BOOLEAN"
+    return f"CATEGORICAL of {', '.join(map(repr, labels))}"
+
+
 def possible_fields(model: type[BaseModel]) -> tuple[str, ...]:
     """The `field` of every score that the type can give, lone explanations included."""
     return tuple(slot.name for slot in slots_of(model))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from uuid import uuid4
 
-from scorewire.mapping.configs import ScoreConfig
+from scorewire.mapping.configs import ScoreConfig, scale_of
 from scorewire.ports import ScoreConfigStore
 from scorewire.testing.rules import require, require_equal, rule
 
@@ -41,15 +41,5 @@ def _compare(held: Collection[ScoreConfig], created: Sequence[ScoreConfig]) -> N
     require(isinstance(held, Collection), f"it returned a {type(held).__name__}")
     require(all(isinstance(config, ScoreConfig) for config in held), "it holds something else")
     for config in created:
-        scales = [_scale(other) for other in held if other.name == config.name]
-        require_equal(scales, [_scale(config)], config.name)
-
-
-def _scale(config: ScoreConfig) -> tuple[object, ...]:
-    if config.data_type == "NUMERIC":
-        return config.data_type, config.minimum, config.maximum
-    if config.data_type != "CATEGORICAL":
-        return (config.data_type,)
-    if sorted(map(str.lower, config.categories)) == ["false", "true"]:
-        return ("BOOLEAN",)  # in a backend that has no such type
-    return config.data_type, *sorted(config.categories)
+        scales = [scale_of(other) for other in held if other.name == config.name]
+        require_equal(scales, [scale_of(config)], config.name)

@@ -3,10 +3,10 @@
 import math
 from datetime import timedelta
 
-from scorewire.mapping.score import Score
 from scorewire.testing.rules import require, rule
 from scorewire.testing.sinks.blocking import TRIES, require_free_loop
 from scorewire.testing.sinks.trial import Trial, edited, this_second
+from scorewire.workspace.events import stub_of
 
 
 async def one_score(trial: Trial) -> None:
@@ -49,7 +49,7 @@ async def stubs(trial: Trial) -> None:
         ]
         await trial.round_trip(scores)
         for score in scores:
-            await trial.delete(_stub(score))
+            await trial.delete(stub_of(score))
         await trial.compare_all()
 
 
@@ -60,8 +60,3 @@ async def return_of_an_id(trial: Trial) -> None:
         await trial.delete(score)
         await trial.compare_all()
         await trial.offer([edited(score)])
-
-
-def _stub(score: Score) -> Score:
-    kept = ("id", "name", "trace_id", "span_id", "session_id", "timestamp")
-    return Score(value=0, data_type="NUMERIC", **{part: getattr(score, part) for part in kept})
