@@ -5,6 +5,7 @@ import logging
 import sqlite3
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from contextlib import closing
+from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
@@ -39,13 +40,16 @@ def score_from_row(backend: str, metadata: Mapping[str, Any], /, **fields: Any) 
     return None
 
 
-async def first_of_each_id(scores: AsyncIterable[Score | None]) -> AsyncIterator[Score]:
-    """The scores, less any None and any id that came before."""
+async def first_of_each_id(
+    scores: AsyncIterable[Score | None], since: datetime | None = None
+) -> AsyncIterator[Score]:
+    """The scores, less any None, any id that came before, and any that is dated before `since`."""
     # A nameless database moves to a temporary file as it grows, so memory stays flat.
     with closing(sqlite3.connect("", check_same_thread=False)) as seen:
         seen.execute("CREATE TABLE ids (id BLOB PRIMARY KEY) WITHOUT ROWID")
         async for score in scores:
             if score is None:
                 continue
-            if seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", [score.id.encode()]).rowcount:
+            added = seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", [score.id.encode()])
+            if added.rowcount and not (since and score.timestamp and score.timestamp < since):
                 yield score

@@ -111,9 +111,8 @@ class LangSmithScoreSink(Closing):
         self._project.look_up_again()
         rows = self._project.feedback(filters, patient=True)
         scores = (score_of(held) async for held in rows if not is_ghost(held))
-        async for score in first_of_each_id(scores):
-            if not (since and score.timestamp and score.timestamp < since):
-                yield score
+        async for score in first_of_each_id(scores, since):
+            yield score
 
     async def aclose(self) -> None:
         await self._project.http.aclose()

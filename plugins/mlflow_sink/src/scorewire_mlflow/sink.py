@@ -57,11 +57,9 @@ class MlflowScoreSink(MlflowClient):
             for version in reversed(versions_by_score_id(trace).get(score.id, [])):
                 await self._remove(trace["trace_id"], version["assessment_id"])
 
-    async def read_scores(self, *, since: datetime | None = None) -> AsyncIterator[Score]:
+    def read_scores(self, *, since: datetime | None = None) -> AsyncIterator[Score]:
         """MLflow can filter only by a trace's time, so this reads every trace, `since` or not."""
-        async for score in first_of_each_id(self._scores()):
-            if not (since and score.timestamp and score.timestamp < since):
-                yield score
+        return first_of_each_id(self._scores(), since)
 
     async def _scores(self) -> AsyncIterator[Score | None]:
         async for trace in self._traces(patient=True):

@@ -1,7 +1,6 @@
 """Listing annotations. Phoenix lists them only by target, so this walks the targets."""
 
 from collections.abc import AsyncIterable, AsyncIterator
-from datetime import datetime
 from functools import partial
 from urllib.parse import quote
 
@@ -16,8 +15,8 @@ Target = tuple[str, dict[str, str]]
 """The id that an annotation names, and the other ids that its score needs."""
 
 
-async def list_scores(server: Server, since: datetime | None) -> AsyncIterator[Score]:
-    """A trace of any age can be rated today, so `since` spares no request."""
+async def list_scores(server: Server) -> AsyncIterator[Score | None]:
+    """All of them: a trace of any age can be rated today, so a date would spare no request."""
     if server.names_project:
         projects = [await server.project_path(patient=True)]
     else:
@@ -31,9 +30,7 @@ async def list_scores(server: Server, since: datetime | None) -> AsyncIterator[S
                 limit=_ANNOTATIONS_PER_PAGE,
                 **{f"{kind}_ids": list(targets)},
             ):
-                score = as_score(annotation, kind, **targets[annotation[f"{kind}_id"]])
-                if score and not (since and score.timestamp and score.timestamp < since):
-                    yield score
+                yield as_score(annotation, kind, **targets[annotation[f"{kind}_id"]])
 
 
 async def _targets(server: Server, project: str) -> AsyncIterator[tuple[str, Target]]:

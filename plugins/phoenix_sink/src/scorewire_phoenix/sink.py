@@ -69,7 +69,7 @@ class PhoenixScoreSink(PhoenixClient):
 
     def read_scores(self, *, since: datetime | None = None) -> AsyncIterator[Score]:
         """The annotations of `project`, or of every project if none is named."""
-        return first_of_each_id(list_scores(self._server, since))
+        return first_of_each_id(list_scores(self._server), since)
 
     @cached_property
     def _deleter(self) -> Deleter:
