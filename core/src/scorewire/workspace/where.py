@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from scorewire.errors import InvalidValue
 from scorewire.mapping.checks import checked_name, checked_timestamp, target_as_given, trace_text
 from scorewire.mapping.fields import type_name_of
+from scorewire.mapping.layout import is_within
 from scorewire.mapping.score import Score
 from scorewire.workspace.events import (
     Envelope,
@@ -88,7 +89,7 @@ class Where(NamedTuple):
     def _matches(self, parts: Mapping[str, Any], actor: str | None, type_name: str) -> bool:
         for name, values in self.allowed.items():
             if name == "type_name":
-                if not any(f"{type_name}.".startswith(f"{value}.") for value in values):
+                if not any(is_within(type_name, value) for value in values):
                     return False
             elif (actor if name == "actor" else parts.get(name)) not in values:
                 return False

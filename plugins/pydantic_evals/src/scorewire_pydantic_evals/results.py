@@ -9,7 +9,7 @@ from uuid import UUID, uuid5
 
 from pydantic_evals.evaluators import EvaluationResult
 
-from scorewire import MAX_TEXT, Score, ScoreDataType
+from scorewire import MAX_TEXT, Score, typed_value
 
 logger = logging.getLogger("scorewire.pydantic_evals")
 
@@ -27,12 +27,12 @@ def result_scores(
         if isinstance(value, float) and not math.isfinite(value):
             logger.warning("%r gives no score, because its value is %s", name, value)
         elif value != "":
+            kept = value[:MAX_TEXT] if isinstance(value, str) else value
             scores.append(
                 Score(
                     id=str(uuid5(_NAMESPACE, json.dumps([*about, evaluator, version, name]))),
                     name=name or evaluator,
-                    value=value[:MAX_TEXT] if isinstance(value, str) else value,
-                    data_type=_data_type(value),
+                    **typed_value(kept, "CATEGORICAL"),  # any text is a label
                     evaluator=evaluator,
                     version=version,
                     explanation=result.reason,
@@ -47,9 +47,3 @@ def warn_of_failures(what: str, names: Iterable[str]) -> None:
     if failed := list(names):
         shown = ", ".join(map(repr, list(dict.fromkeys(failed))[:5]))
         logger.warning("%s that failed give no score: %d, such as %s", what, len(failed), shown)
-
-
-def _data_type(value: object) -> ScoreDataType:
-    if isinstance(value, bool):
-        return "BOOLEAN"
-    return "CATEGORICAL" if isinstance(value, str) else "NUMERIC"

@@ -22,7 +22,7 @@ from scorewire.cli import (
     workspace_options,
 )
 from scorewire_report import Report, report
-from scorewire_report.result import Data
+from scorewire_report.result import Data, compared_scores
 from scorewire_report.wording import alpha_level, decimal, judge_name, percent, with_interval
 
 _HEADERS = ("Score", "Judge", "Pairs", "Agree", "Beyond chance (95%)", "People's alpha", "Verdict")
@@ -127,7 +127,7 @@ def _no_gc() -> Iterator[None]:
 
 
 def _print_summary(result: Report) -> None:
-    scores = _compared(result)
+    scores = compared_scores(result)
     if scores:
         print_table(_HEADERS, (row for score in scores for row in _rows(score)))
     else:
@@ -172,7 +172,7 @@ def _rows(score: Data) -> Iterator[list[str | int]]:
 
 
 def _shortfalls(result: Report, least: float) -> Iterator[str]:
-    judged = [(score, judge) for score in _compared(result) for judge in score["judges"]]
+    judged = [(score, judge) for score in compared_scores(result) for judge in score["judges"]]
     if not judged:
         yield "No judge has given a score that could be compared, so kappa is undefined."
     for score, judge in judged:
@@ -189,10 +189,6 @@ def _why_no_kappa(judge: Data) -> str:
     if judge["scale"] == "numbers":
         return "it does not apply to fractions; choose the other scores with --score"
     return str(judge["undefined"]["kappa"])
-
-
-def _compared(result: Report) -> list[Data]:
-    return [score for score in result["scores"] if score["scale"] != "text"]
 
 
 def _title(score: Data) -> str:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from scorewire.cli import counted, harmless
 from scorewire_report import charts, wording
-from scorewire_report.result import Data
+from scorewire_report.result import Data, compared_scores
 
 _MAX_OVERVIEW_ROWS = 600
 _MAX_DETAIL_BYTES = 1_800_000
@@ -18,7 +18,7 @@ _MAX_JUDGES = len(charts.JUDGE_COLOURS)
 
 
 def render(report: Data) -> str:
-    compared = [score for score in report["scores"] if score["scale"] != "text"]
+    compared = compared_scores(report)
     rows = [
         (number, score, judge)
         for number, score in enumerate(compared)

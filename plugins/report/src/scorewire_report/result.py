@@ -6,6 +6,11 @@ from typing import Any
 Data = dict[str, Any]
 
 
+def compared_scores(report: Data) -> list[Data]:
+    """Texts are only counted."""
+    return [score for score in report["scores"] if score["scale"] != "text"]
+
+
 class Report(Data):
     """The data that `scorewire report --json` prints. A notebook shows it as the page."""
 
