@@ -2,9 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
+from uuid import UUID
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from scorewire import Explains, InvalidValue, Verdict, scores
 from scorewire_report import report
@@ -113,6 +114,21 @@ def test_other_names_pair_when_asked_even_across_a_type_filter():
     assert (judge["name"], judge["pairs"]) == ("auto.stars", 2)
     with pytest.raises(InvalidValue, match=r"'auto.star' \(found: auto.stars, auto.x\)"):
         report_on(*sides, pair={"review.rating": "auto.star"})
+
+
+@pytest.mark.parametrize("type_name", ["review.rubric", create_model("Review", rating=int)])
+def test_a_type_filter_means_the_same_with_pairs_as_without(type_name):
+    name = "review.rubric.depth"
+    sides = by_person([1, 2], name=name), by_judge([1, 2], name="auto"), by_person([1], name="x.y")
+    assert only_score(*sides, type_name=type_name)["name"] == name
+    assert only_judge(*sides, type_name=type_name, pair={name: "auto"})["pairs"] == 2
+
+
+def test_filters_are_reported_as_text_in_whatever_form_they_came():
+    assert report_on(trace_id=255, session_id=UUID(int=1))["filters"] == {
+        "trace_id": f"{'0' * 30}ff",
+        "session_id": "00000000-0000-0000-0000-000000000001",
+    }
 
 
 def test_a_filter_on_one_side_leaves_the_other():

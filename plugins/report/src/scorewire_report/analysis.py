@@ -4,7 +4,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 from functools import partial
 from tempfile import TemporaryFile
 
@@ -39,10 +38,7 @@ def analyse(workspace: Workspace, selection: Selection, links: TraceLinks) -> Da
     _note_other_types(scores)
     return {
         "workspace_id": workspace.workspace_id,
-        "filters": {
-            key: value.isoformat() if isinstance(value, datetime) else value
-            for key, value in selection.where.items()
-        },
+        "filters": selection.filters,
         "scores": scores,
         "unattributed": ratings.unattributed,
     }
