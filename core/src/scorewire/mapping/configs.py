@@ -56,6 +56,7 @@ def scale_of(config: ScoreConfig) -> str:
     return f"CATEGORICAL of {', '.join(map(repr, labels))}"
 
 
+@lru_cache(maxsize=1024)
 def possible_fields(model: type[BaseModel]) -> tuple[str, ...]:
     """The `field` of every score that the type can give, lone explanations included."""
     return tuple(slot.name for slot in slots_of(model))

@@ -14,7 +14,7 @@ from scorewire.mapping.text import clean_json, plain_value
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_SCALARS = {str, int, float, bool, type(None)}
+_WHOLE = {int, bool, type(None)}
 
 
 def stored_value(judgement: BaseModel) -> Any:
@@ -22,7 +22,7 @@ def stored_value(judgement: BaseModel) -> Any:
     model = type(judgement)
     excluded = _excluded(model)
     try:
-        data = clean_json(judgement.model_dump(mode="json", exclude=excluded, fallback=_plain))
+        data = judgement.model_dump(mode="json", exclude=excluded, fallback=_plain)
     except (PydanticSerializationError, TypeError, UnicodeDecodeError):
         for name in (*model.model_fields, *model.model_computed_fields):
             try:
@@ -33,8 +33,8 @@ def stored_value(judgement: BaseModel) -> Any:
                     "in place of NA and NaT"
                 ) from None
         raise
-    if not isinstance(data, dict) or not _SCALARS.issuperset(map(type, data.values())):
-        _sort_sets(judgement, data)
+    if not _is_flat_and_clean(data):
+        _sort_sets(judgement, data := clean_json(data))
     return data
 
 
@@ -54,6 +54,16 @@ def revived(model: type[Model], data: Any) -> Model:
                 "or read its scores with find()"
             )
     return revived(model, data)
+
+
+def _is_flat_and_clean(data: Any) -> bool:
+    """As most feedback is, which spares it two walks."""
+    if type(data) is not dict:
+        return False
+    for part in (*data, *data.values()):
+        if not (part.isascii() if type(part) is str else type(part) in _WHOLE):
+            return False
+    return True
 
 
 def _drop(data: Any, location: tuple[int | str, ...], names: set[str]) -> bool:

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import chain
 
 from scorewire.storage.port import ERASED_FORMAT_VERSION, Row, up_to
@@ -27,7 +28,7 @@ class SQLiteTransaction:
         return int(self._run(HEAD).fetchall()[0][0])
 
     def append(self, events: Sequence[tuple[int, str]]) -> None:
-        self._insert("INSERT INTO events SELECT ?, *", "(?, ?)", events)
+        self._insert("INSERT INTO events", (self._workspace,), events)
 
     def events(self, after: int, limit: int, max_size: int) -> list[tuple[int, str]]:
         return up_to(max_size, self._run(f"{_EVENTS} seq > ? ORDER BY seq LIMIT ?", after, limit))
@@ -66,7 +67,7 @@ class SQLiteTransaction:
         return {row.key: row for row in rows}
 
     def put(self, collection: str, rows: Sequence[Row]) -> None:
-        self._insert("INSERT OR REPLACE INTO records SELECT ?, ?, *", "(?, ?, ?)", rows, collection)
+        self._insert("INSERT OR REPLACE INTO records", (self._workspace, collection), rows)
 
     def remove(self, collection: str, keys: Sequence[str]) -> None:
         self._connection.executemany(
@@ -88,14 +89,12 @@ class SQLiteTransaction:
         query = "SELECT DISTINCT collection FROM records WHERE workspace = ?"
         return [name for (name,) in self._run(query)]
 
-    def _insert(
-        self, verb: str, shape: str, rows: Sequence[Iterable[object]], *shared: str
-    ) -> None:
+    def _insert(self, verb: str, scope: tuple[str, ...], rows: Sequence[Sequence[object]]) -> None:
         """Many rows to a statement. `executemany` would hand the GIL over and back for each."""
         for start in range(0, len(rows), _ROWS_PER_INSERT):
             some = rows[start : start + _ROWS_PER_INSERT]
-            values = ",".join([shape] * len(some))
-            self._run(f"{verb} FROM (VALUES {values})", *shared, *chain(*some))
+            statement = _insertion(verb, len(scope), len(some[0]), len(some))
+            self._connection.execute(statement, (*scope, *chain.from_iterable(some)))
 
     def _around(self, rowids: set[int]) -> dict[int, str]:
         """The texts of the other events, of any workspace, within three pages of these."""
@@ -119,3 +118,12 @@ class SQLiteTransaction:
 
     def _run(self, query: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(query, (self._workspace, *values))
+
+
+@lru_cache(maxsize=128)
+def _insertion(verb: str, shared: int, own: int, rows: int) -> str:
+    """The shared values are bound once, before those of the rows."""
+    if rows == 1:  # which needs no journal of its own
+        return f"{verb} VALUES ({','.join('?' * (shared + own))})"
+    row = f"({','.join('?' * own)})"
+    return f"{verb} SELECT {'?, ' * shared}* FROM (VALUES {','.join([row] * rows)})"

@@ -50,11 +50,12 @@ def writing(
     database: Database, drafts: Sequence[Draft], withdrawn: Sequence[Piece] = ()
 ) -> Iterator["PieceWriter"]:
     """One transaction, in which these drafts may be given and these pieces withdrawn."""
-    keys = [NAMESAKES, *(draft.piece.row_key for draft in drafts), *(p.row_key for p in withdrawn)]
-    verdicts_ids = _first_ids(draft for draft in drafts if draft.piece.judge)
-    needs = {PIECES: keys, RECORDED: list(map(key_of, verdicts_ids.values()))}
+    keys = [NAMESAKES, *[draft.piece.row_key for draft in drafts], *[p.row_key for p in withdrawn]]
+    first_ids = _first_ids([draft for draft in drafts if draft.piece.judge])
+    needs = {PIECES: keys, RECORDED: [key_of(score_id) for score_id in first_ids.values()]}
     with database.transaction(LOG_LOCK, needs) as transaction:
-        writer = PieceWriter(transaction, keys, drafts)
+        writer = PieceWriter(transaction, keys)
+        writer.look_for_recorded(_first_ids(drafts) if writer.has_namesakes else first_ids)
         yield writer
         writer.write()
     announce_write(database)
@@ -71,22 +72,20 @@ def import_drafts(database: Database, drafts: Sequence[Draft]) -> list[Given | I
 class PieceWriter:
     """Changes pieces in a transaction that holds the log's lock."""
 
-    def __init__(
-        self,
-        transaction: Transaction,
-        row_keys: Sequence[str],
-        drafts: Sequence[Draft] = (),
-    ) -> None:
+    def __init__(self, transaction: Transaction, row_keys: Sequence[str]) -> None:
         self.transaction = transaction
         self.log = Appender(transaction)
         self._states = piece_states(transaction, row_keys)
-        self._first_ids = _first_ids(
-            d for d in drafts if d.piece.judge or NAMESAKES in self._states
-        )
-        ids = self._first_ids.values()
-        self._recorded = recorded_states(transaction, ids) if ids else {}
+        self.has_namesakes = NAMESAKES in self._states
+        self._first_ids: dict[tuple[str, str], str] = {}
+        self._recorded: dict[str, RecordedState] = {}
         self._changed: set[str] = set()
         self._outdated: dict[int, dict[str, Successor]] = {}
+
+    def look_for_recorded(self, first_ids: dict[tuple[str, str], str]) -> None:
+        if first_ids:
+            self._first_ids = first_ids
+            self._recorded = recorded_states(self.transaction, first_ids.values())
 
     def state(self, piece: Piece) -> PieceState:
         return self._states.get(piece.row_key, _NEVER_GIVEN)

@@ -129,18 +129,19 @@ def _mentioning(
 
 def _rows(events: Iterable[StoredEvent]) -> tuple[list[Row], list[Row]]:
     """From plain JSON, which is several times as fast as decoding."""
-    keys: set[str] = set()
-    ids: dict[str, int] = {}
+    keys: list[str] = []
+    ids: dict[str, str] = {}
     for seq, text in events:
         try:
             envelope = from_json(text)
-            keys.update([_key(_prefix(term), seq) for term in _terms(envelope)])
-            ids.update(_piece_ids(seq, envelope["event"]))
+            keys += [_key(_prefix(term), seq) for term in _terms(envelope)]
+            for score_id, removed_at in _piece_ids(seq, envelope["event"]):
+                ids[key_of(score_id)] = str(removed_at)
         except _MALFORMED:
-            keys.add(_key(_prefix(_UNREADABLE), seq))
+            keys.append(_key(_prefix(_UNREADABLE), seq))
     return (
-        [Row(key, "") for key in sorted(keys)],
-        sorted(Row(key_of(score_id), str(removed_at)) for score_id, removed_at in ids.items()),
+        [Row(key, "") for key in sorted(set(keys))],
+        [Row(key, ids[key]) for key in sorted(ids)],
     )
 
 

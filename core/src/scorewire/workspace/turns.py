@@ -16,6 +16,7 @@ from scorewire.toolkit.threads import Workers, resolve
 Write = TypeVar("Write")
 
 _PATIENCE_SECONDS = 1
+_INTERRUPTED = "the thread that was storing this was interrupted; try again"
 
 
 @dataclass(slots=True)
@@ -100,8 +101,7 @@ class Turns(Generic[Write]):
     def _serve_group(self) -> None:
         taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._group))]
         writing = [t for t in taken if not (t.abandoned or (t.future and t.future.cancelled()))]
-        interrupted = StorageError("the thread that was storing this was interrupted; try again")
-        outcomes: Sequence[Any] = [interrupted] * len(writing)
+        outcomes: Sequence[Any] = ()
         try:
             if writing:
                 outcomes = self._perform([turn.write for turn in writing])
@@ -110,6 +110,7 @@ class Turns(Generic[Write]):
                 writing += self._overdue()
             outcomes = [error] * len(writing)
         finally:
+            outcomes = outcomes or [StorageError(_INTERRUPTED)] * len(writing)
             for turn, outcome in zip(writing, outcomes, strict=True):
                 turn.outcome = outcome
             _tell(writing)
