@@ -19,7 +19,7 @@ from benchmarks import child
 SCORES_PER_PIECE = 3
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 GIVERS = 64
-IDLE_SECONDS = 4
+IDLE_SECONDS = 5  # a whole number of heartbeats
 QUIET_SECONDS = 12
 QUIET_SAMPLES = 2
 

@@ -1,5 +1,7 @@
 import asyncio
 import logging
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -8,12 +10,14 @@ import pytest
 from scorewire import (
     Counts,
     FeedbackMirror,
+    InvalidValue,
     SinkUnavailable,
     StorageError,
     Timings,
     get_sink,
     open_workspace,
 )
+from tests.support.processes import run_python
 from tests.support.samples import (
     QUICK,
     SPAN,
@@ -27,6 +31,14 @@ from tests.support.samples import (
     raising,
 )
 from tests.support.waiting import caught_up, eventually, following
+
+GIVE_ONE = """
+import sys
+from scorewire import open_workspace
+from tests.support.samples import Review
+
+open_workspace(sys.argv[1]).give_sync(Review(rating=1), actor="bob", session_id="s")
+"""
 
 
 async def test_a_drain_sends_once_and_a_new_cursor_sends_again(workspace):
@@ -188,3 +200,34 @@ def test_a_mirror_needs_a_sink_and_a_usable_cursor(workspace):
         FeedbackMirror(workspace, SimpleNamespace(), cursor="c")
     with pytest.raises(ValueError, match="cursor must not be empty"):
         FeedbackMirror(workspace, ScriptedSink(), cursor="")
+
+
+async def test_a_locked_database_lets_no_other_databases_lease_run_out(tmp_path):
+    timings = replace(QUICK, lease=2)
+    with open_workspace(tmp_path / "a.db") as locked, open_workspace(tmp_path / "b.db") as free:
+        async with (
+            following(quick_mirror(locked, ScriptedSink(), timings=timings)),
+            following(quick_mirror(free, ScriptedSink(), timings=timings)),
+        ):
+            for workspace in (locked, free):
+                await give_reviews(workspace, 1)
+                await caught_up(workspace)
+            with closing(sqlite3.connect(tmp_path / "a.db")) as intruder:
+                intruder.execute("BEGIN IMMEDIATE")
+                await asyncio.sleep(2.2 * timings.lease)
+                with pytest.raises(InvalidValue, match="live sender"):
+                    await free.drop_cursor("test")
+
+
+async def test_a_write_from_another_process_is_found_after_a_quiet_spell(workspace, database):
+    sink, no_heartbeat = ScriptedSink(), Timings(poll=3600, lease=3600)
+    await give_reviews(workspace, 1)
+    with open_workspace(database, workspace_id="neighbour") as neighbour:
+        async with (
+            following(quick_mirror(workspace, sink, timings=no_heartbeat)),
+            following(quick_mirror(neighbour, sink, timings=replace(QUICK, lease=3600))),
+        ):
+            await caught_up(workspace)
+            await asyncio.sleep(0.5)
+            await asyncio.to_thread(run_python, GIVE_ONE, database)
+            await eventually(lambda: len(sink.held) == 2, 10)

@@ -1,5 +1,6 @@
 """The right to send for a cursor, which one sender holds at a time."""
 
+import asyncio
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from uuid import uuid4
@@ -12,7 +13,9 @@ from scorewire.workspace.books import Action, Books
 from scorewire.workspace.history import History
 from scorewire.workspace.log import Job
 
-# A thread of its own for each database, so that nothing slow elsewhere lets a lease run out.
+# One thread beats for all, since hundreds that wake together mostly wait for the interpreter.
+_shared_heart = Workers(limit=1)
+# If that is late, each database has its own, so that nothing slow elsewhere lets a lease run out.
 _hearts: WeakValueDictionary[Hashable, Workers] = WeakValueDictionary()
 
 
@@ -21,7 +24,7 @@ class Lease:
 
     def __init__(self, ledger: Ledger) -> None:
         database = ledger.cursor.database
-        self._heart = _hearts.setdefault(database.location or database, Workers(limit=1))
+        self._heart = _hearts.setdefault(database.location or database, Workers(limit=4))
         self.is_lost = False
         self._ledger = ledger
         self._seconds = ledger.timings.lease
@@ -47,7 +50,11 @@ class Lease:
 
     async def beat(self, *, renew: bool) -> bool:
         """Check that the lease holds, and return whether the cursor has any work."""
-        return await self._heart.run(self._beat, renew)
+        try:
+            async with asyncio.timeout(self._seconds / 10):
+                return await _shared_heart.run(self._beat, renew)
+        except TimeoutError:
+            return await self._heart.run(self._beat, renew)
 
     def _beat(self, renew: bool) -> bool:
         with self.opened(writing=renew) as (books, log):

@@ -65,6 +65,10 @@ class SQLiteStorage:
                 connection.execute("BEGIN")
             return [connection.execute(HEAD, [each]).fetchall()[0][0] for each in workspace_ids]
 
+    def last_write(self) -> Hashable:
+        """Changes shortly before each commit shows, as far as the file system's clock can tell."""
+        return self._file.wal_state()
+
     def scrub(self, *, rewrite: bool = False) -> None:
         with self._file.connected(writing=True) as connection:
             size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"

@@ -87,6 +87,10 @@ class SQLiteFile:
                 with suppress(sqlite3.Error), closing(self._connect()) as other:
                     other.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
+    def wal_state(self) -> tuple[int, int] | None:
+        wal = _stat(self._wal_name) if self.path else None
+        return wal and (wal.st_mtime_ns, wal.st_size)
+
     def close(self) -> None:
         _forks.check()
         for slot in reversed(self._slots):

@@ -18,6 +18,8 @@ _QUICKEST = 1 / 20
 """Of a mirror's `poll`."""
 _QUIET_PER_PAUSE = 100
 _PAUSE_PER_LOOK = 50
+_COMMIT_SECONDS = 0.25
+"""From a write to the file until readers see it. The heartbeat finds a commit that is slower."""
 
 
 class Watch:
@@ -29,6 +31,17 @@ class Watch:
         self.database = database
         self.poll = poll
         self._loop = asyncio.get_running_loop()
+        self._signs: object = None
+        self._signs_since = self._looked_at = 0.0
+
+    def needs_look(self, signs: object, now: float) -> bool:
+        """Not if the last look came well after these signs of a write, and there are no newer."""
+        if signs != self._signs:
+            self._signs, self._signs_since = signs, now
+        elif self._looked_at > self._signs_since + _COMMIT_SECONDS:
+            return False
+        self._looked_at = now
+        return True
 
     def wake(self) -> None:
         self.head = None
@@ -54,7 +67,7 @@ class _Lookout:
             for watch in watches:
                 if (head := watch.head) is not None:
                     by_database[watch.database.location or watch].append((watch, head))
-            for alike in by_database.values():
+            for alike in filter(_may_have_news, by_database.values()):
                 self._look(alike)
             now, poll = time.monotonic(), min(watch.poll for watch in watches)
             pause = max(
@@ -79,6 +92,15 @@ class _Lookout:
             if head != known or watch.database.is_closed:
                 self._last_news = time.monotonic()
                 watch.wake()
+
+
+def _may_have_news(alike: list[tuple[Watch, int]]) -> bool:
+    """A file's size and time cost a tenth of a query."""
+    storage, now = alike[0][0].database.storage, time.monotonic()
+    if not isinstance(storage, SQLiteStorage):
+        return True
+    written = storage.last_write()
+    return sum(watch.needs_look((written, head), now) for watch, head in alike) > 0
 
 
 class _Watchers:

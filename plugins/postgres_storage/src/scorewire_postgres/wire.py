@@ -94,6 +94,8 @@ def receive(pgconn: PGconn, wait: Wait) -> list[PGresult]:
 
 def rows_of(result: PGresult) -> list[Any]:
     """Tuples of Python's values."""
+    if not result.ntuples:
+        return []
     transformer = Transformer()
     transformer.set_pgresult(result)
     return transformer.load_rows(0, result.ntuples, tuple)
