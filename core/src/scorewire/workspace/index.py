@@ -29,7 +29,7 @@ _LOCK = "index"
 _TERMS, _IDS, _POSITION = "terms", "ids", "indexed"
 _UNREADABLE = ("unreadable", "")
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
-_CLOSE_ENOUGH = 3 * PAGE_LENGTH
+CLOSE_ENOUGH = 3 * PAGE_LENGTH
 _FEW = 16
 
 Term = tuple[str, str]
@@ -41,13 +41,12 @@ def position(transaction: Transaction) -> int:
     return 0 if row is None else int(row.text)
 
 
-def keep_close(database: Database) -> int:
-    """Catch up if the rest is too long to read each time, and return the head."""
+def keep_close(database: Database) -> None:
+    """Catch up if the rest is too long to read each time."""
     with database.transaction() as transaction:
         head, indexed = transaction.head(), position(transaction)
-    if head - indexed > _CLOSE_ENOUGH:
+    if head - indexed > CLOSE_ENOUGH:
         try_to_catch_up(database)
-    return head
 
 
 def try_to_catch_up(database: Database, most_pages: float = math.inf) -> None:

@@ -28,6 +28,7 @@ class Candidates(NamedTuple):
 
     events: list[StoredEvent]
     outdated: Outdated
+    head: int
 
 
 def standing_judgement(database: Database, pieces: Sequence[Piece]) -> Judgement | None:
@@ -43,8 +44,7 @@ def standing_judgement(database: Database, pieces: Sequence[Piece]) -> Judgement
 
 def standing_scores(database: Database, where: Where) -> Iterator[list[Score]]:
     """By pages, the matching scores that stood when the first page was asked for."""
-    head = index.keep_close(database) if where.terms else database.head()
-    for events, outdated in candidates(database, where, head):
+    for events, outdated, head in candidates(database, where):
         standing = []
         for seq, text in events:
             gone = {score_id for score_id, by in outdated.get(seq, {}).items() if by.seq <= head}
@@ -53,21 +53,23 @@ def standing_scores(database: Database, where: Where) -> Iterator[list[Score]]:
         yield standing
 
 
-def candidates(database: Database, where: Where, head: int) -> Iterator[Candidates]:
-    """Up to `head`. No transaction stays open between pages."""
+def candidates(database: Database, where: Where, head: int | None = None) -> Iterator[Candidates]:
+    """Up to `head`, by default the first page's. No transaction stays open between pages."""
     terms = where.terms
     needles = [to_json(value).decode() for _, value in terms]
-    after = 0
-    while after < head:
+    after, may_index = 0, bool(terms)
+    while head is None or after < head:
         is_far_behind = False
         with database.transaction() as transaction:
-            indexed = min(index.position(transaction), head) if terms else 0
+            indexed = index.position(transaction) if terms else 0
+            head = transaction.head() if head is None else head
             if after < indexed:
-                events, after = _indexed_page(transaction, terms, after, indexed)
+                events, after = _indexed_page(transaction, terms, after, min(indexed, head))
             else:
                 events = events_between(transaction, after, head)
+                size = sum(len(text) for _, text in events)
+                is_far_behind = head - after > index.CLOSE_ENOUGH or size > PAGE_SIZE / 2
                 after = events[-1][0] if events else head
-                is_far_behind = bool(terms) and sum(len(e[1]) for e in events) > PAGE_SIZE / 2
             if terms:
                 events = [
                     (seq, narrowed(text, needles))
@@ -75,9 +77,10 @@ def candidates(database: Database, where: Where, head: int) -> Iterator[Candidat
                     if any(needle in text for needle in needles)
                 ]
             outdated = read_outdated(transaction, [seq for seq, _ in events])
-        if is_far_behind:
+        if is_far_behind and may_index:
+            may_index = False  # once, since it may be that it cannot
             index.try_to_catch_up(database)
-        yield Candidates(events, outdated)
+        yield Candidates(events, outdated, head)
 
 
 def envelopes(database: Database, after: int, limit: int | None) -> list[Envelope]:

@@ -54,8 +54,6 @@ class Heads(NamedTuple):
 
 
 def remove(database: Database, where: Where, heads: Heads) -> int:
-    if where.terms:
-        index.keep_close(database)
     found = _Search(database, where, heads)
     removed = _under_the_lock(
         database,
@@ -111,7 +109,7 @@ class _Search:
         self._where, self._workspace_id = where, database.workspace_id
         self._heads = heads
         self._unreadable: list[StorageError] = []
-        for events, _ in candidates(database, where, max(heads)):
+        for events, *_ in candidates(database, where, max(heads)):
             for seq, text in events:
                 try:
                     self._consider(decode(seq, text))
