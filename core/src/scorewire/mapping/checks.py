@@ -52,6 +52,8 @@ def wrong_kind(value: object, what: str, wanted: str, cure: str = "") -> Invalid
 
 
 def checked_text(text: object, what: str) -> str:
+    if type(text) is str and text.isascii():
+        return text
     if isinstance(text, str):
         # str.__str__ gives the plain text of a subclass, such as an enum's member.
         return clean_text(str.__str__(text))
@@ -170,6 +172,8 @@ def checked_timestamp(timestamp: object, what: str = "timestamp") -> datetime | 
 
 
 def checked_source(source: object, reserved: tuple[str, ...] = METADATA_KEYS) -> FrozenDict:
+    if source is NO_SOURCE:
+        return NO_SOURCE
     if not isinstance(source, Mapping):
         raise InvalidValue(f"source must be a mapping of strings, not {type(source).__name__}")
     for key in reserved:

@@ -74,7 +74,8 @@ class Where(NamedTuple):
         """The scores that match, whether or not they stand. None if nothing of the event does."""
         event = envelope.event
         if isinstance(event, ScoresRecorded):
-            return [score for score in event.scores if self._matches_score(score)] or None
+            scores = filter(self._matches_score, event.scores) if any(self) else event.scores
+            return list(scores) or None
         if not isinstance(event, Judgement | FeedbackWithdrawn):
             return None
         if self._matches(vars(event), envelope.actor, event.feedback_type):
