@@ -6,6 +6,13 @@ import scorewire
 from tests.support.processes import run_python
 
 
+def test_importing_the_core_builds_no_model():
+    assert (
+        run_python("import sys, scorewire; print('pydantic.plugin._loader' in sys.modules)")
+        == "False"
+    )
+
+
 def test_importing_the_core_looks_for_no_plugin_and_starts_no_thread():
     loaded = run_python(
         "import sys, threading, scorewire\n"

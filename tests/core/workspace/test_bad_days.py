@@ -208,7 +208,7 @@ def test_the_wal_stays_short_without_automatic_checkpoints(tmp_path):
 
 SETS = """
 import sys
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 from scorewire import Feedback, open_workspace
 
 class Inner(BaseModel):
@@ -218,9 +218,10 @@ class Tagged(Feedback):
     up: bool = True
     tags: set[str]
     inner: dict[str, list[Inner]]
+    wrapped: RootModel[set[str]]
 
 tags = set("abcdefghij")
-tagged = Tagged(tags=tags, inner={"k": [Inner(tags=tags)]})
+tagged = Tagged(tags=tags, inner={"k": [Inner(tags=tags)]}, wrapped=tags)
 print(open_workspace(sys.argv[1]).give_sync(tagged, actor="a", session_id="s").seq)
 """
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, RootModel, ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
 from scorewire.errors import InvalidValue
@@ -92,8 +92,8 @@ def _computed_names(annotation: Any, seen: set[type]) -> set[str]:
 def _sort_sets(value: Any, data: Any) -> None:
     """A set's order differs between processes, which would make the same feedback an edit."""
     pairs: Iterable[tuple[Any, Any]] = ()
-    if isinstance(value, RootModel):
-        pairs = [(value.root, data)]
+    if isinstance(value, BaseModel) and value.__pydantic_root_model__:  # slow to import by name
+        pairs = [(vars(value)["root"], data)]
     elif isinstance(data, list) and isinstance(value, Collection):
         pairs = zip(value, data, strict=False)
     elif isinstance(data, dict) and isinstance(value, Mapping):

@@ -123,7 +123,7 @@ def draft(
     judgement: BaseModel,
     timestamp: datetime | None,
     source: Mapping[str, str] | None,
-    verdict: Verdict[Any] | None = None,
+    verdict: "Verdict[Any] | None" = None,
 ) -> Draft:
     timestamp = checked_timestamp(timestamp)
     own_source = {} if source is None else dict(checked_source(source, RESERVED_SOURCE_KEYS))
@@ -159,7 +159,7 @@ def draft(
 
 
 def draft_verdict(
-    verdict: Verdict[Any],
+    verdict: "Verdict[Any]",
     *,
     type_name: str | None = None,
     key: object = None,

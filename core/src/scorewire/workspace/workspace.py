@@ -84,7 +84,7 @@ class Workspace(Closing):
 
     def _judge(
         self,
-        verdict: Verdict[Any],
+        verdict: "Verdict[Any]",
         *,
         type_name: str | None = None,
         key: str | UUID | None = None,
