@@ -16,6 +16,7 @@ from tests.support.samples import Review, give_reviews, many_scores, quick_mirro
 from tests.support.waiting import caught_up, eventually, following, wait_until
 
 
+@pytest.mark.service
 async def test_twenty_kills_in_one_backlog_lose_nothing(
     workspace, database, langfuse, langfuse_sink, processes
 ):
