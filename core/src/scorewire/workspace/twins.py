@@ -2,8 +2,8 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
-from functools import partial, wraps
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, cast, get_args
+from functools import wraps
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, get_args
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -18,21 +18,11 @@ class Call(NamedTuple, Generic[Result]):
 
 def twins(
     method: Callable[Arguments, Call[Result]],
-    run_override: Callable[[Any, Callable[[], Any]], Awaitable[Any]] | None = None,
 ) -> tuple[Callable[Arguments, Coroutine[Any, Any, Result]], Callable[Arguments, Result]]:
-    """`_name` as the async `name`, and as the blocking `name_sync`.
-
-    With `run_override`, `name` calls whatever a subclass or a patch put in place of `name_sync`.
-    """
+    """`_name` as the async `name`, and as the blocking `name_sync`."""
 
     @wraps(method)
     async def awaited(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        twin = getattr(args[0], blocking.__name__)
-        if run_override and getattr(twin, "__func__", None) is not blocking:
-            (bound := signature.bind(*args, **kwargs)).apply_defaults()
-            return cast(
-                Result, await run_override(args[0], partial(twin, *bound.args[1:], **bound.kwargs))
-            )
         return await method(*args, **kwargs).later()
 
     @wraps(method)

@@ -1,5 +1,6 @@
 """The workspace: what applications call to store, read and take back judgements."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
@@ -23,6 +24,7 @@ from scorewire.workspace import pruning, reading, removing, restoring
 from scorewire.workspace.books import Cursor
 from scorewire.workspace.database import LOG_LOCK, Database, checked_count, checked_label
 from scorewire.workspace.events import Appender, Envelope, check_size, decode
+from scorewire.workspace.overrides import EVERYONE, Overrides, is_overridden, overridable
 from scorewire.workspace.pieces import draft, draft_verdict, identify, identify_stored
 from scorewire.workspace.removing import Heads
 from scorewire.workspace.twins import Call, twins
@@ -46,7 +48,7 @@ class Workspace(Closing):
         self._writes = Writes(self.database)
         self._readers = Workers(limit=4)
         self._writers = Workers(limit=4)
-        self._overriders = Workers(limit=1)  # so that calls keep their order
+        self._overrides = Overrides()
 
     @property
     def workspace_id(self) -> str:
@@ -182,13 +184,9 @@ class Workspace(Closing):
         """After a restore or failover: let later edits outrank what the lost part had sent."""
         return self._in_order(lambda _: restoring.mark_restored(self.database))
 
-    async def _run_override(self, call: Callable[[], Result]) -> Result:
-        """0.1 promised that an override of `give_sync` or `withdraw_sync` serves both twins."""
-        return await self._overriders.run(call)
-
-    give, give_sync = twins(_give, _run_override)
+    give, give_sync = overridable(twins(_give))
     judge, judge_sync = twins(_judge)
-    withdraw, withdraw_sync = twins(_withdraw, _run_override)
+    withdraw, withdraw_sync = overridable(twins(_withdraw))
     record, record_sync = twins(_record)
     get, get_sync = twins(_get)
     remove, remove_sync = twins(_remove)
@@ -280,6 +278,9 @@ class Workspace(Closing):
 
     def _in_order(self, work: Callable[[Heads], Result]) -> Call[Result]:
         heads = self._writes.heads()
+        if is_overridden(self):
+            asked = self._overrides.start(EVERYONE, heads.now)
+            heads = Call(partial(asyncio.wrap_future, asked), asked.result)
 
         async def later() -> Result:
             return await self._writers.run(work, await heads.later())
