@@ -203,7 +203,7 @@ def test_a_mirror_needs_a_sink_and_a_usable_cursor(workspace):
 
 
 async def test_a_locked_database_lets_no_other_databases_lease_run_out(tmp_path):
-    timings = replace(QUICK, lease=2)
+    timings = replace(QUICK, lease=2, poll=0.001)
     with open_workspace(tmp_path / "a.db") as locked, open_workspace(tmp_path / "b.db") as free:
         async with (
             following(quick_mirror(locked, ScriptedSink(), timings=timings)),

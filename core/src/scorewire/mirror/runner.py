@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 from scorewire.errors import LeaseLost, LogWentBack, SinkUnavailable, StorageError
@@ -129,13 +128,15 @@ class Runner(NamedTuple):
     async def _keep_alive(self, lease: Lease, watch: Watch, deleter: Deleter) -> None:
         """It also brings the rarer news from other processes, such as a retry or a rewind."""
         timings = self.ledger.timings
-        looks_per_beat = math.ceil(timings.heartbeat / timings.recheck)
-        interval = timings.heartbeat / looks_per_beat
+        interval = timings.heartbeat / math.ceil(timings.heartbeat / timings.recheck)
+        renewed = time.monotonic()
         try:
-            for look in count(1):
+            while True:
                 # In step with the process's other mirrors: one waking for all costs far less.
                 await asyncio.sleep(interval - time.monotonic() % interval)
-                beat = partial(lease.beat, renew=look % looks_per_beat == 0)
+                if renew := time.monotonic() - renewed >= timings.heartbeat - interval:
+                    renewed = time.monotonic()
+                beat = partial(lease.beat, renew=renew)
                 try:
                     has_work = await beat()
                 except StorageError:

@@ -66,7 +66,7 @@ class SQLiteStorage:
             return [connection.execute(HEAD, [each]).fetchall()[0][0] for each in workspace_ids]
 
     def last_write(self) -> Hashable:
-        """Changes shortly before each commit shows, as far as the file system's clock can tell."""
+        """Changes shortly before each commit shows. None if there is no WAL file to tell by."""
         return self._file.wal_state()
 
     def scrub(self, *, rewrite: bool = False) -> None:

@@ -97,9 +97,8 @@ class _Lookout:
 def _may_have_news(alike: list[tuple[Watch, int]]) -> bool:
     """A file's size and time cost a tenth of a query."""
     storage, now = alike[0][0].database.storage, time.monotonic()
-    if not isinstance(storage, SQLiteStorage):
+    if not isinstance(storage, SQLiteStorage) or (written := storage.last_write()) is None:
         return True
-    written = storage.last_write()
     return sum(watch.needs_look((written, head), now) for watch, head in alike) > 0
 
 
