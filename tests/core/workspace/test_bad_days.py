@@ -72,7 +72,6 @@ def test_workers_that_a_real_server_forked_lose_nothing(tmp_path, database, serv
     command = [Path(sys.executable).with_name(program), *arguments]
     env = environment(DATABASE=database, HOME=str(tmp_path))
     subprocess.run(command, cwd=tmp_path, env=env, check=True, capture_output=True)
-    master = int(wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
     try:
         client = httpx.Client(transport=httpx.HTTPTransport(retries=8), timeout=60)
         for number in range(20):
@@ -82,6 +81,8 @@ def test_workers_that_a_real_server_forked_lose_nothing(tmp_path, database, serv
         with open_workspace(database) as workspace:
             assert len(list(workspace.find_sync())) == 21
     finally:
+        # Read only now: until it serves, uWSGI's file may name the launcher, which has exited.
+        master = int((tmp_path / "pid").read_text())
         os.killpg(os.getpgid(master), signal.SIGKILL)
 
 
