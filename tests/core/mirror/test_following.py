@@ -219,7 +219,7 @@ async def test_a_locked_database_lets_no_other_databases_lease_run_out(tmp_path)
                     await free.drop_cursor("test")
 
 
-async def test_a_write_from_another_process_is_found_after_a_quiet_spell(workspace, database):
+async def finds_a_write_after_a_quiet_spell(workspace, database):
     sink, no_heartbeat = ScriptedSink(), Timings(poll=3600, lease=3600)
     await give_reviews(workspace, 1)
     with open_workspace(database, workspace_id="neighbour") as neighbour:
@@ -231,3 +231,15 @@ async def test_a_write_from_another_process_is_found_after_a_quiet_spell(workspa
             await asyncio.sleep(0.5)
             await asyncio.to_thread(run_python, GIVE_ONE, database)
             await eventually(lambda: len(sink.held) == 2, 10)
+
+
+async def test_a_write_from_another_process_is_found_after_a_quiet_spell(workspace, database):
+    await finds_a_write_after_a_quiet_spell(workspace, database)
+
+
+async def test_a_write_from_another_process_is_found_in_a_file_without_a_wal(tmp_path):
+    open_workspace(path := tmp_path / "a.db").close()
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA journal_mode = DELETE")
+    with open_workspace(path) as workspace:
+        await finds_a_write_after_a_quiet_spell(workspace, path)
