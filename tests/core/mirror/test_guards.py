@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -452,6 +453,40 @@ async def test_a_delete_goes_ahead_if_the_new_value_is_refused(workspace, sender
     clock.ahead += sink.delete_delay
     await settle(mirror)
     assert [score.value for score in sink.deletes] == [1]
+
+
+@pytest.mark.parametrize("others", [0, 1], ids=["alone", "beside a slow delete"])
+async def test_a_value_and_a_delete_that_are_both_due_do_not_give_way_to_each_other(
+    workspace, sender, clock, others
+):
+    await workspace.record([a_score(value=1), *many_scores(others)])
+    await workspace.remove(type_name="review")
+    sink = ScriptedSink(in_turn(no_trace_yet), gate := Gate())
+    sink.delete_delay = 60
+    patient = replace(TIMINGS, first_retry=60, longest_retry=60)
+    await sender(sink, timings=patient).drain()
+    await workspace.record([a_score(value=2)])
+    assert (await sender(sink, timings=patient).drain()).pending == 2 + others
+    clock.ahead += 60
+    checking = threading.Event()
+
+    def after(used):
+        if {"delete/test", "set_aside/test"} <= used and "put" not in used:  # the deleter's check
+            checking.set()
+            time.sleep(0.3)
+        elif {"earliest", "send/test", "events_at"} <= used:  # the sender has read its job
+            checking.wait(PATIENCE)
+
+    mirror = sender(sink, after, patient)
+
+    async def is_delivered():
+        return (await mirror.status()).pending == others
+
+    draining = asyncio.create_task(mirror.drain())
+    await eventually(is_delivered, PATIENCE)
+    gate.open()
+    assert await draining == Counts(delivered=1, deleted=others)
+    assert (checking.is_set(), sink.values) == (True, [2])
 
 
 async def test_a_delete_that_was_cancelled_is_no_longer_pending(workspace, sender):

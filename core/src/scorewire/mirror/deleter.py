@@ -1,7 +1,8 @@
 """Deleting removed scores, beside the sender so that no delete holds up a score."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 
 from scorewire.errors import ScoresRejected, SinkUnavailable
@@ -28,7 +29,8 @@ class Deleter:
         self.list_changed = asyncio.Event()
         self.unconfirmed: list[Job] = []
         """On their way to the sink, and not yet in the books."""
-        self.being_sent: list[Job] = []
+        self._being_sent: list[Job] = []
+        self._choosing = asyncio.Lock()
         self._ledger = ledger
         self._lease = lease
         self._outlet = outlet
@@ -39,22 +41,35 @@ class Deleter:
         while True:
             await until_it_works(self._step, self._ledger.timings, report)
 
+    @asynccontextmanager
+    async def kept_from(self, jobs: list[Job]) -> AsyncIterator[set[str]]:
+        """Within the block no delete of these ids starts. Yields the ids of those under way."""
+        # A delete that is still being checked may give way to these, so they must not give way too.
+        async with self._choosing:
+            self._being_sent = jobs
+        try:
+            yield {job.score.id for job in self.unconfirmed}
+        finally:
+            self._being_sent = []
+
     async def _step(self) -> None:
         while (wait := await in_thread(self._seconds_until_due)) > 0:
             await wait_for(self.list_changed, wait)
         limit = _DELETES_PER_LANE * self._outlet.concurrency
         history, due = await in_thread(self._lease.due_jobs, "delete", limit)
         due.sort(key=lambda job: (job.entry and job.entry.due) or 0)
-        being_sent = {job.score.id for job in self.being_sent}
-        self.unconfirmed = [job for job in due if job.score.id not in being_sent]
-        if due and not self.unconfirmed:
+        outcome = Outcome()
+        async with self._choosing:
+            being_sent = {job.score.id for job in self._being_sent}
+            free = [job for job in due if job.score.id not in being_sent]
+            wanted = await in_thread(self._check, history, free, outcome) if free else []
+            self.unconfirmed = [job for job, _ in wanted]
+        if due and not free:
             await wait_for(self.list_changed, self._ledger.timings.poll)
             return
-        outcome = Outcome()
         failures: list[tuple[Job, SinkUnavailable]] = []
         delete = partial(self._delete, outcome, failures)
         try:
-            wanted = await in_thread(self._check, history, self.unconfirmed, outcome)
             if wanted and await delete(wanted[0]):  # the first goes alone, in case the sink is down
                 await in_lanes(wanted[1:], delete, self._outlet.concurrency, ROUND_SECONDS)
         finally:

@@ -193,7 +193,7 @@ class Ledger:
     def settle(self, books: Books, action: Action, outcome: Outcome) -> list[Entry]:
         """Write an outcome into the lists, and return the entries that it sets aside."""
         jobs = outcome.jobs()
-        renewed = _take_off(books, action, jobs)
+        overtaken = _take_off(books, action, jobs)
         refused = outcome.refused()
         earlier = books.find("set_aside", [key_of(job.score.id) for job in refused])
         answered = outcome.accepted + outcome.withheld + refused
@@ -217,7 +217,7 @@ class Ledger:
                 since = (old and old.waiting_since) or books.now
                 if books.now - since >= patience:
                     given_up.append(entry)
-                elif entry.key not in renewed:
+                elif entry.key not in overtaken:
                     due = due_after.setdefault(attempts, books.now + self.timings.backoff(attempts))
                     waiting.append(entry._replace(waiting_since=since, due=due))
         books.add(action, waiting)
@@ -310,8 +310,9 @@ def _drop(
 
 
 def _take_off(books: Books, action: Action, jobs: Sequence[Job]) -> set[str]:
-    """Remove the jobs' entries. Those written again meanwhile stay; return their keys."""
+    """Remove the jobs' entries, but for those rewritten or dropped meanwhile; return their keys."""
     tried = {job.entry.key: job.entry for job in jobs if job.entry}
-    renewed = {key for key, now in books.find(action, list(tried)).items() if now != tried[key]}
-    books.remove(action, [key for key in tried if key not in renewed])
-    return renewed
+    listed = books.find(action, list(tried))
+    overtaken = {key for key, entry in tried.items() if listed.get(key) != entry}
+    books.remove(action, [key for key in tried if key not in overtaken])
+    return overtaken

@@ -154,9 +154,7 @@ class Sender:
         probing = self._lanes < outlet.concurrency
         parcels = backlog.take(size, self._lanes, outlet.max_batch, probing=probing)
         jobs = [job for parcel in parcels for job in parcel.jobs]
-        self._deleter.being_sent = jobs
-        try:
-            being_deleted = {job.score.id for job in self._deleter.unconfirmed}
+        async with self._deleter.kept_from(jobs) as being_deleted:
             round_ = _Round([], [], Outcome(), {})
             if parcels and not await in_thread(
                 self._check, backlog, parcels, being_deleted, round_
@@ -170,8 +168,6 @@ class Sender:
             finally:
                 failure = self._learn(round_, len(jobs), time.monotonic() - started)
                 await finish_even_if_cancelled(self._commit(backlog, round_, failure))
-        finally:
-            self._deleter.being_sent = []
         if failure:
             await asyncio.sleep(self._ledger.timings.backoff(max(1, self._failures)))
         return True
