@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
+from operator import attrgetter
 
 from scorewire.storage.port import ERASED_FORMAT_VERSION, Row, up_to
 
@@ -17,6 +18,8 @@ _LEAST_BYTES_ON_ITS_PAGE = 480
 
 
 class SQLiteTransaction:
+    """It visits rows in the order of their keys. Most are hashes, which would thrash the cache."""
+
     def __init__(self, connection: sqlite3.Connection, workspace: str) -> None:
         self._connection = connection
         self._workspace = workspace
@@ -60,19 +63,20 @@ class SQLiteTransaction:
         self._connection.execute(f"PRAGMA user_version = {ERASED_FORMAT_VERSION}")
 
     def get(self, collection: str, keys: Sequence[str]) -> dict[str, Row]:
-        rows = []
+        rows, keys = [], sorted(keys)
         for start in range(0, len(keys), _KEYS_PER_QUERY):
             some = keys[start : start + _KEYS_PER_QUERY]
             rows += self._rows(collection, f"key IN ({','.join('?' * len(some))})", *some)
         return {row.key: row for row in rows}
 
     def put(self, collection: str, rows: Sequence[Row]) -> None:
+        rows = sorted(rows, key=attrgetter("key"))
         self._insert("INSERT OR REPLACE INTO records", (self._workspace, collection), rows)
 
     def remove(self, collection: str, keys: Sequence[str]) -> None:
         self._connection.executemany(
             "DELETE FROM records WHERE workspace = ? AND collection = ? AND key = ?",
-            [(self._workspace, collection, key) for key in keys],
+            [(self._workspace, collection, key) for key in sorted(keys)],
         )
 
     def scan(self, collection: str, after: str, limit: int) -> list[Row]:
