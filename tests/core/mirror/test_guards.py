@@ -156,6 +156,31 @@ async def test_a_call_that_lands_after_a_takeover_is_put_right(
     assert late.values == [2]
 
 
+async def test_a_sender_stopped_as_it_stands_down_still_puts_its_late_call_right(
+    workspace, sender, database, clock
+):
+    await workspace.record([a_score()])
+    late, seen, standing_down = ScriptedSink(gate := Gate()), set(), threading.Event()
+
+    def after(used):
+        seen.update(used)
+        # It has found the lease gone, and now tries to give it up.
+        if "rollback" in seen and used == {"get", "senders", "progress"}:
+            standing_down.set()
+            time.sleep(0.1)
+
+    with rigged_workspace(database, clock, after) as own:
+        async with following(FeedbackMirror(own, late, cursor="test", timings=TIMINGS)):
+            await gate.reached()
+            clock.ahead += TIMINGS.lease
+            await workspace.remove(type_name="review")
+            await sender(sharing(late)).drain()
+            gate.open()
+            await eventually(standing_down.is_set, PATIENCE)
+    await settle(sender(sharing(late)))
+    assert (len(late.sent), late.values) == (1, [])
+
+
 async def test_a_sender_overtaken_while_it_reads_the_log_sends_nothing(
     workspace, sender, clock, stood_down
 ):

@@ -16,7 +16,7 @@ from scorewire.mirror.ledger import Ledger
 from scorewire.mirror.outlet import Outlet
 from scorewire.mirror.pacing import in_thread, until_it_works
 from scorewire.mirror.sender import Goal, Sender
-from scorewire.toolkit.tasks import PARTING_SECONDS, running, wait_for
+from scorewire.toolkit.tasks import PARTING_SECONDS, finish_even_if_cancelled, running, wait_for
 from scorewire.workspace.books import SenderState
 from scorewire.workspace.log import Job, current_state, removed_at
 from scorewire.workspace.watching import Watch, announce_write, watching
@@ -118,7 +118,7 @@ class Runner(NamedTuple):
                         await asyncio.wait([deleting], timeout=ledger.timings.call_timeout)
                     raise
         except LeaseLost:
-            await ledger.persist(leave)
+            await finish_even_if_cancelled(ledger.persist(leave))
             raise
         except asyncio.CancelledError:
             with suppress(StorageError, LeaseLost, TimeoutError):  # then the lease runs out
