@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from scorewire import Counts, SinkUnavailable, open_workspace
+from scorewire import Counts, ScoresRejected, SinkUnavailable, open_workspace
 from tests.core.workspace.test_sqlite import run_sql
 from tests.support.backends import ByRevision, Gate
 from tests.support.commands import scorewire
@@ -14,6 +14,10 @@ from tests.support.samples import QUICK, Review, ScriptedSink, a_score, give_rev
 from tests.support.waiting import caught_up, eventually, following
 
 ALICE = {"actor": "alice", "session_id": "s"}
+
+
+def refuse_all(scores):
+    raise ScoresRejected({score.id: "not now" for score in scores})
 
 
 @pytest.mark.parametrize("later", [5, 60], ids=["still shorter", "grown past it again"])
@@ -102,6 +106,33 @@ async def test_restoring_one_backup_twice_outranks_both_lost_parts(workspace, da
             await quick_mirror(workspace, sink).drain()
         assert sink.values == [ratings[-1]]
         restore()
+
+
+@pytest.mark.parametrize("is_listed", [False, True], ids=["from the log", "from a list"])
+async def test_a_field_first_filled_after_the_backup_outranks_both_lost_parts(
+    workspace, database, is_listed
+):
+    sink = ByRevision()
+    restore = await edited_and_restored(workspace, database, sink)
+    for reasons in (("first", "second"), ("third",)):
+        await workspace.mark_restored()
+        for reason in reasons:
+            await workspace.give(Review(rating=1, reason=reason), **ALICE)
+            if is_listed:
+                await quick_mirror(workspace, ScriptedSink(refuse_all)).drain()
+                await quick_mirror(workspace, sink).retry()
+            await quick_mirror(workspace, sink).drain()
+        assert sink.values == [1, reasons[-1]]
+        restore()
+
+
+async def test_what_was_never_edited_keeps_its_time_after_a_restore(workspace):
+    sink = ByRevision()
+    await workspace.give(Review(rating=1), **ALICE)
+    await asyncio.sleep(0.01)
+    await workspace.mark_restored()
+    await quick_mirror(workspace, sink).drain()
+    assert [score.revision for score in sink.sent] == [1000]
 
 
 async def test_what_only_the_lost_part_had_is_outranked_too(workspace, database):

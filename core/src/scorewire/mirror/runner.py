@@ -157,8 +157,8 @@ class Runner(NamedTuple):
         """Their events may be gone by now, through a restore or pruning."""
         ledger = self.ledger
         with ledger.opened(writing=True, checked=False) as (books, log):
-            found = ledger.log.scores_for(log, current_state(log, jobs))
-            entries = {entry.score_id: entry for entry, score, _ in found if score}
+            found = ledger.log.look_up(log, current_state(log, jobs))
+            entries = {entry.score_id: entry for entry, job, _ in found if job}
             ledger.schedule(books, list(entries.values()))
             gone = {job.score.id: job.score for job in jobs if job.score.id not in entries}
             removed = [gone[score_id] for score_id in removed_at(log, list(gone))]

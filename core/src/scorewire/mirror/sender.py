@@ -195,7 +195,8 @@ class Sender:
                 elif job.score.id in being_deleted:
                     round_.outcome.postponed.append((job, "its old value is being deleted"))
                 elif score := self._shown(job, round_.outcome):
-                    lead = backlog.history.lead(job.score) + int(raised.get(score.id, 0))
+                    lead = backlog.history.lead(job.score, is_of_an_edit=job.is_of_an_edit)
+                    lead += int(raised.get(score.id, 0))
                     revised = {"revision": score.revision + lead}
                     scores.append(score.model_copy(update=revised) if lead else score)
                     standing.append(job)

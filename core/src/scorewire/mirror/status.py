@@ -94,8 +94,8 @@ def read_stuck(workspace: Workspace, name: str, most: int) -> tuple[list[Stuck],
     with Cursor(workspace.database, name).reading() as books:
 
         def with_stubs(entries: list[Entry]) -> list[Stuck]:
-            found = log.scores_for(books.transaction, entries)
-            stuck = [Stuck(entry, s and stub_of(s)) for entry, s, _ in found]
+            found = log.look_up(books.transaction, entries)
+            stuck = [Stuck(entry, job and stub_of(job.score)) for entry, job, _ in found]
             return sorted(stuck, key=lambda each: each.entry[:2])
 
         pending = books.earliest("send", most) + books.earliest("delete", most)

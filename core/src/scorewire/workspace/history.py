@@ -33,16 +33,15 @@ class History(NamedTuple):
         """Needs the log's lock."""
         transaction.put(_HISTORY, [Row(_KEY, to_json(self).decode())])
 
-    def lead(self, score: Score) -> int:
+    def lead(self, score: Score, *, is_of_an_edit: bool) -> int:
         """What to add to a revision, so that it outranks those that a restore lost.
 
         Nothing is edited more than once a millisecond, so the time lost bounds the edits lost.
         New scores get only a small lead, since a sink may add the revision to a score's time.
         """
         predates = score.timestamp is not None and score.timestamp.timestamp() < self.restored_at
-        return _LEAD * self.restores + (
-            self.lost_milliseconds if score.revision and predates else 0
-        )
+        is_edited = score.revision or is_of_an_edit
+        return _LEAD * self.restores + (self.lost_milliseconds if is_edited and predates else 0)
 
 
 class Anchor(NamedTuple):

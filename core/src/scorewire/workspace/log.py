@@ -43,6 +43,8 @@ class Job(NamedTuple):
     place: int = 0
     """Among its event's scores."""
     entry: Entry | None = None
+    is_of_an_edit: bool = False
+    """Its event replaces another, though its own field may be new."""
 
 
 @dataclass
@@ -79,9 +81,10 @@ class Log(NamedTuple):
         """Jobs for as many entries as memory allows; the unreadable ones; and the pruned ones."""
         jobs, unreadable, pruned = [], [], []
         size = 0
-        for entry, score, reason in self.scores_for(transaction, entries):
-            if score is not None:
-                jobs.append(Job(entry.seq, score, 0, entry))
+        for entry, job, reason in self.look_up(transaction, entries):
+            if job is not None:
+                jobs.append(job)
+                score = job.score
                 texts = (score.value, score.explanation, *score.source.values())
                 if (size := size + sum(len(t) for t in texts if isinstance(t, str))) > _MOST_BYTES:
                     break
@@ -91,24 +94,26 @@ class Log(NamedTuple):
                 pruned.append(entry)
         return jobs, unreadable, pruned
 
-    def scores_for(
+    def look_up(
         self, transaction: Transaction, entries: Sequence[Entry]
-    ) -> Iterator[tuple[Entry, Score | None, str | None]]:
-        """Each entry's score or its stub; or else why not, unless its event was pruned."""
+    ) -> Iterator[tuple[Entry, Job | None, str | None]]:
+        """Each entry's job, perhaps of a stub; or else why not, unless its event was pruned."""
         by_event = defaultdict(list)
         for entry in entries:
             by_event[entry.seq].append(entry)
         for seq, text in events_at(transaction, list(by_event)):
-            scores, reason = {}, f"event {seq} lacks it"
+            scores, is_edit, reason = {}, False, f"event {seq} lacks it"
             try:
                 envelope = decode(seq, text)
                 if envelope.event.type == "pruned":  # what stays of the newest event
                     continue
                 scores = {s.id: s for s in (*stubs_of(envelope), *self.scores(envelope))}
+                is_edit = _is_an_edit(envelope)
             except StorageError as error:
                 reason = str(error)
             for entry in by_event.pop(seq):
-                yield entry, scores.get(entry.score_id), reason
+                score = scores.get(entry.score_id)
+                yield entry, Job(seq, score, 0, entry, is_edit) if score else None, reason
         was_pruned = by_event and History.read(transaction).pruned
         for seq, lost in by_event.items():
             missing = None if was_pruned else f"event {seq} is missing; restore it from a backup"
@@ -157,7 +162,8 @@ class Log(NamedTuple):
                 continue
             event = envelope.event
             if event.type != "scores_recorded" or not event.origin or event.origin != self.cursor:
-                page.jobs += [Job(seq, s, place) for place, s in enumerate(self.scores(envelope))]
+                scores, is_edit = enumerate(self.scores(envelope)), _is_an_edit(envelope)
+                page.jobs += [Job(seq, score, place, None, is_edit) for place, score in scores]
             for holder, score_id in removals_of(envelope):
                 page.removals.append((seq, Entry(holder, score_id, "delete")))
 
@@ -203,6 +209,10 @@ def time_of_first_after(transaction: Transaction, after: int) -> float | None:
             return envelope.ts.timestamp()
         after = envelope.seq
     return None
+
+
+def _is_an_edit(envelope: Envelope) -> bool:
+    return getattr(envelope.event, "replaces", None) is not None
 
 
 def _is_delete(job: Job, last_seq: int) -> bool:
