@@ -1,16 +1,16 @@
 """Deleting removed scores, beside the sender so that no delete holds up a score."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import math
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
 from scorewire.errors import ScoresRejected, SinkUnavailable
-from scorewire.mapping.score import Score
 from scorewire.mirror.lease import Lease
 from scorewire.mirror.ledger import Ledger, Outcome, storable, superseded
 from scorewire.mirror.outlet import Outlet, in_lanes
-from scorewire.mirror.pacing import ROUND_SECONDS, in_thread, requested_wait, until_it_works
+from scorewire.mirror.pacing import ROUND_SECONDS, Goal, in_thread, requested_wait, until_it_works
 from scorewire.toolkit.tasks import finish_even_if_cancelled, wait_for
 from scorewire.workspace.books import Entry
 from scorewire.workspace.database import key_of
@@ -23,9 +23,7 @@ _DELETES_PER_LANE = 100
 class Deleter:
     """An id is never deleted and sent at the same time: whichever comes second waits."""
 
-    def __init__(
-        self, ledger: Ledger, lease: Lease, outlet: Outlet, on_commit: Callable[[], None]
-    ) -> None:
+    def __init__(self, ledger: Ledger, lease: Lease, outlet: Outlet, goal: Goal) -> None:
         self.list_changed = asyncio.Event()
         self.unconfirmed: list[Job] = []
         """On their way to the sink, and not yet in the books."""
@@ -34,7 +32,7 @@ class Deleter:
         self._ledger = ledger
         self._lease = lease
         self._outlet = outlet
-        self._on_commit = on_commit
+        self._goal = goal
 
     async def run(self) -> None:
         report = partial(self._ledger.reporter.failed, doing="delete")
@@ -63,7 +61,7 @@ class Deleter:
             being_sent = {job.score.id for job in self._being_sent}
             free = [job for job in due if job.score.id not in being_sent]
             wanted = await in_thread(self._check, history, free, outcome) if free else []
-            self.unconfirmed = [job for job, _ in wanted]
+            self.unconfirmed = wanted
         if due and not free:
             await wait_for(self.list_changed, self._ledger.timings.poll)
             return
@@ -81,16 +79,15 @@ class Deleter:
         with self._lease.opened() as (books, _):
             return max(books.next_due("delete"), books.state.deletes_held_until) - books.now
 
-    def _check(
-        self, history: History, jobs: list[Job], outcome: Outcome
-    ) -> list[tuple[Job, Score]]:
+    def _check(self, history: History, jobs: list[Job], outcome: Outcome) -> list[Job]:
         """A new value cancels a delete, and may have come while these were being read."""
         entries = [job.entry for job in jobs if job.entry]
+        last_seq = math.inf if self._ledger.is_saved else self._goal.until
         with self._lease.opened() as opened:
             if History.read(opened.log) != history:
                 return []
             listed = opened.books.find("delete", [entry.key for entry in entries])
-            cancelled, undecided = superseded(opened, entries)
+            cancelled, undecided = superseded(opened, entries, last_seq)
         wanted = []
         for job in jobs:
             if job.entry in cancelled or job.entry != listed.get(key_of(job.score.id)):
@@ -98,17 +95,13 @@ class Deleter:
             elif job.entry in undecided:
                 outcome.postponed.append((job, "its id has a new value, which is yet to be sent"))
             else:
-                wanted.append((job, self._outlet.for_delete(job.score)))
+                wanted.append(job)
         return wanted
 
     async def _delete(
-        self,
-        outcome: Outcome,
-        failures: list[tuple[Job, SinkUnavailable]],
-        wanted: tuple[Job, Score],
+        self, outcome: Outcome, failures: list[tuple[Job, SinkUnavailable]], job: Job
     ) -> bool:
-        job, score = wanted
-        reply = await self._outlet.delete(score)
+        reply = await self._outlet.delete(job.score)
         if reply is None:
             outcome.accepted.append(job)
         elif isinstance(reply, ScoresRejected):
@@ -124,7 +117,7 @@ class Deleter:
         given_up = await self._ledger.persist(partial(self._write, history, outcome, failures))
         self.unconfirmed = []
         self._ledger.reporter.set_aside(given_up)
-        self._on_commit()
+        self._goal.on_commit()
 
     def _write(
         self, history: History, outcome: Outcome, failures: list[tuple[Job, SinkUnavailable]]

@@ -1,5 +1,6 @@
 """One cursor's bookkeeping: what each reply of a sink means for its position and its lists."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -200,6 +201,7 @@ class Ledger:
         _forget_older(books, [(job.seq, job.score.id) for job in answered])
         if action == "send":  # a new value cancels a delete
             _drop(books, "delete", [(j.seq, j.score.id) for j in outcome.accepted], operator.le)
+            self.schedule(books, _displaced_deletes(refused, earlier), at_once=True)
         edited = [job for job in outcome.withheld if job.score.revision]  # may have been sent
         self.schedule(books, [Entry(job.seq, job.score.id, "delete") for job in edited])
         self._note_recent(books, outcome.accepted)
@@ -208,14 +210,15 @@ class Ledger:
         for reasoned, patience in (
             (outcome.rejected, 0),
             (outcome.targets_missing, self.timings.target_patience),
-            (outcome.postponed, float("inf")),
+            (outcome.postponed, math.inf),
         ):
             for job, reason in reasoned:
                 old = job.entry or earlier.get(key_of(job.score.id))
                 attempts = old.attempts + 1 if old else 1
                 entry = Entry(job.seq, job.score.id, action, attempts, reason)
                 since = (old and old.waiting_since) or books.now
-                if books.now - since >= patience:
+                has_no_place = action == "delete" and earlier.get(entry.key, entry).seq > job.seq
+                if books.now - since >= patience and not has_no_place:
                     given_up.append(entry)
                 elif entry.key not in overtaken:
                     due = due_after.setdefault(attempts, books.now + self.timings.backoff(attempts))
@@ -281,13 +284,25 @@ def set_aside(books: Books, entries: Sequence[Entry]) -> None:
     books.state.refused += len(entries)
 
 
-def superseded(opened: Opened, deletes: list[Entry]) -> tuple[set[Entry], set[Entry]]:
-    """The deletes that a new value has cancelled, and those that it will if the sink takes it."""
+def superseded(
+    opened: Opened, deletes: list[Entry], last_seq: float = math.inf
+) -> tuple[set[Entry], set[Entry]]:
+    """The deletes that a new value has cancelled, and those that it will if the sink takes it.
+
+    A value after `last_seq` is left to another run, so no delete may wait for it.
+    """
     books, newer = opened.books, newer_values(opened.log, deletes)
-    keys = [entry.key for entry in newer]
-    pending, refused = books.find("send", keys), books.find("set_aside", keys)
-    undecided = {e for e, seq in newer.items() if seq > books.resume_after or e.key in pending}
+    pending = books.find("send", [entry.key for entry in deletes])
+    refused = books.find("set_aside", [entry.key for entry in newer])
+    undecided = {e for e, seq in newer.items() if books.resume_after < seq <= last_seq}
+    undecided |= {e for e in deletes if e.key in pending and pending[e.key].seq >= e.seq}
     return {e for e in newer if e not in undecided and e.key not in refused}, undecided
+
+
+def _displaced_deletes(refused: list[Job], earlier: dict[str, Entry]) -> list[Entry]:
+    """An id has one place among the set-aside. A newer value takes it, and the delete waits."""
+    found = ((job, earlier.get(key_of(job.score.id))) for job in refused)
+    return [old for job, old in found if old and old.action == "delete" and old.seq < job.seq]
 
 
 def _forget_older(books: Books, versions: Sequence[tuple[int, str]]) -> None:

@@ -17,10 +17,9 @@ from scorewire.mapping.score import Score, as_score
 from scorewire.mapping.transforms import Transform, transformed
 from scorewire.mirror.ledger import Ledger
 from scorewire.mirror.outlet import limit_of
-from scorewire.mirror.pacing import Timings, in_thread
+from scorewire.mirror.pacing import Goal, Timings, in_thread
 from scorewire.mirror.reporting import OnBatch, Reporter, untraced
 from scorewire.mirror.runner import Counts, Runner
-from scorewire.mirror.sender import Goal
 from scorewire.mirror.status import CursorStatus, SetAside, cursor_status, read_set_aside
 from scorewire.mirror.verifying import Comparison, Difference, Differences, OnProgress
 from scorewire.ports import ScoreSink

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from scorewire.errors import InvalidValue, ScoresRejected, SinkUnavailable, describe
 from scorewire.mapping.score import Score
 from scorewire.mapping.transforms import Transform, transformed
+from scorewire.mirror.pacing import in_thread
 from scorewire.ports import ScoreSink
 from scorewire.toolkit.sinks import flush
 from scorewire.toolkit.tasks import is_cancelled, running
@@ -29,23 +30,17 @@ class Outlet:
         self._sink = sink
         self._timeout = timeout
         self._flushing = asyncio.Lock()
+        self._transforming = asyncio.Lock()
         self._failed_flushes = 0
 
     async def send(self, scores: list[Score]) -> Reply:
         return await self._reply(self._record(scores), scores)
 
     async def delete(self, score: Score) -> Reply:
+        if self.transform is not None:
+            async with self._transforming:  # a slow one must not use up the database's threads
+                score = await in_thread(_shown_in_a_delete, self.transform, score)
         return await self._reply(self._delete(score), [score])
-
-    def for_delete(self, score: Score) -> Score:
-        """A transform can keep a delete from showing anything, but never stop it."""
-        if self.transform is None:
-            return score
-        try:
-            shown = transformed(self.transform, score)
-        except InvalidValue:
-            shown = None
-        return shown or stub_of(score)
 
     async def _record(self, scores: list[Score]) -> None:
         if self.concurrency > 1:
@@ -94,6 +89,14 @@ class Outlet:
         if is_cancelled():
             raise asyncio.CancelledError
         return reply
+
+
+def _shown_in_a_delete(transform: Transform, score: Score) -> Score:
+    """A transform can keep a delete from showing anything, but never stop it."""
+    try:
+        return transformed(transform, score) or stub_of(score)
+    except InvalidValue:
+        return stub_of(score)
 
 
 def limit_of(sink: ScoreSink, name: str) -> int | None:

@@ -59,6 +59,15 @@ class Timings:
         return random.uniform(longest / 2, longest)
 
 
+@dataclass
+class Goal:
+    """How far to go, and how long the caller waits for any progress. Following has no limits."""
+
+    until: float = math.inf
+    patience: float = math.inf
+    on_commit: Callable[[], None] = lambda: None
+
+
 def requested_wait(error: BaseException | None) -> float:
     """What the backend asked for, up to a day, so that one absurd header cannot stop a cursor."""
     if isinstance(error, SinkUnavailable) and error.retry_after and error.retry_after > 0:

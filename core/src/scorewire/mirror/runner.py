@@ -14,8 +14,8 @@ from scorewire.mirror.deleter import Deleter
 from scorewire.mirror.lease import Lease
 from scorewire.mirror.ledger import Ledger
 from scorewire.mirror.outlet import Outlet
-from scorewire.mirror.pacing import in_thread, until_it_works
-from scorewire.mirror.sender import Goal, Sender
+from scorewire.mirror.pacing import Goal, in_thread, until_it_works
+from scorewire.mirror.sender import Sender
 from scorewire.toolkit.tasks import PARTING_SECONDS, finish_even_if_cancelled, running, wait_for
 from scorewire.workspace.books import SenderState
 from scorewire.workspace.log import Job, current_state, removed_at
@@ -39,6 +39,8 @@ class Snapshot(NamedTuple):
     send_due: float
     delete_due: float
     ahead: dict[str, str]
+    is_delete_untried: bool
+    """The next delete waits out the sink's delay, and not a back-off."""
 
 
 class Runner(NamedTuple):
@@ -78,7 +80,7 @@ class Runner(NamedTuple):
                 totals = seen.state.delivered, seen.state.deleted, seen.state.refused, seen.ahead
                 if (progress := (seen.after, totals, min(seen.send_due, cutoff))) != last_progress:
                     last_progress, deadline = progress, time.monotonic() + goal.patience
-                if not leave_pending and seen.now < seen.delete_due < math.inf:
+                if not leave_pending and seen.is_delete_untried and seen.now < seen.delete_due:
                     wait = seen.delete_due - seen.now + goal.patience
                     deadline = max(deadline, time.monotonic() + wait)
                 if time.monotonic() > deadline:
@@ -92,12 +94,15 @@ class Runner(NamedTuple):
     def snapshot(self) -> Snapshot:
         with self.ledger.cursor.reading() as books:
             due = books.next_due("send"), books.next_due("delete")
-            return Snapshot(books.state, books.now, books.resume_after, *due, books.progress.ahead)
+            is_untried = any(not entry.attempts for entry in books.earliest("delete", 1))
+            return Snapshot(
+                books.state, books.now, books.resume_after, *due, books.progress.ahead, is_untried
+            )
 
     async def _one_tenure(self, goal: Goal, watch: Watch) -> None:
         ledger, lease = self.ledger, Lease(self.ledger)
         outlet = Outlet(ledger.sink, self.transform, ledger.timings.call_timeout)
-        deleter = Deleter(ledger, lease, outlet, goal.on_commit)
+        deleter = Deleter(ledger, lease, outlet, goal)
         sender = Sender(ledger, lease, outlet, deleter, goal)
 
         def leave() -> None:
@@ -188,7 +193,7 @@ def _is_done(start: SenderState, seen: Snapshot, cutoff: float | None) -> bool:
 
 def _stalled(seen: Snapshot, seconds: float) -> SinkUnavailable:
     cause = seen.state.send_error or seen.state.delete_error
-    if cause is None and seen.now < seen.send_due < math.inf:
+    if cause is None and seen.now < min(seen.send_due, seen.delete_due) < math.inf:
         cause = "some scores are still pending, as for want of their trace or session"
     cause = cause or "the sink has not answered, or another sender holds the cursor"
     held = seen.state.sends_held_until - seen.now

@@ -1,10 +1,8 @@
 """Sending scores, from the log and from the pending list, while the lease holds."""
 
 import asyncio
-import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +17,7 @@ from scorewire.mirror.outlet import Outlet, Reply, in_lanes
 from scorewire.mirror.pacing import (
     ROUND_SECONDS,
     BatchSize,
+    Goal,
     in_thread,
     requested_wait,
     until_it_works,
@@ -29,15 +28,6 @@ from scorewire.workspace.books import Entry, Progress
 from scorewire.workspace.history import History
 from scorewire.workspace.log import Job, outdated_among
 from scorewire.workspace.watching import Watch
-
-
-@dataclass
-class Goal:
-    """How far to go, and how long the caller waits for any progress. Following has no limits."""
-
-    until: float = math.inf
-    patience: float = math.inf
-    on_commit: Callable[[], None] = lambda: None
 
 
 class _Survey(NamedTuple):

@@ -135,6 +135,9 @@ class Comparison:
         log, after = self._ledger.log, 0
         with self._ledger.cursor.reading() as books:
             self._excuse_listed(books)
+            # Counted first, since a newer value of the id may stand here.
+            owed = (e.score_id for e in books.entries(*LISTS) if e.action == "delete")
+            self._counts["awaiting_delete"] += sum(self._take_held(i) is not None for i in owed)
         while after < self._after:
             page = log.page(after, self._after)
             with log.database.transaction() as transaction:

@@ -186,7 +186,13 @@ def newer_values(transaction: Transaction, deletes: Sequence[Entry]) -> dict[Ent
     """Of those whose id has since been given a value again, the seq that holds it."""
     last = last_versions(transaction, [(entry.seq, entry.score_id) for entry in deletes])
     found = zip(deletes, last, strict=True)
-    return {entry: seq for entry, (seq, removed) in found if not removed and seq != entry.seq}
+    newer = {entry: seq for entry, (seq, removed) in found if not removed and seq != entry.seq}
+    # No trail leads on from an event of stubs.
+    states = recorded_states(transaction, [e.score_id for e in deletes if e not in newer])
+    for entry in deletes:
+        if (state := states.get(entry.score_id)) and state.content_digest and state.seq > entry.seq:
+            newer[entry] = state.seq
+    return newer
 
 
 def current_state(transaction: Transaction, jobs: Sequence[Job]) -> list[Entry]:
