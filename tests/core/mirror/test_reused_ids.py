@@ -110,3 +110,26 @@ async def test_a_slow_transform_of_a_delete_holds_up_no_score(workspace):
         await workspace.record([a_score("new")])
         await eventually(lambda: "new" in sink.held, 10)
         may_end.set()
+
+
+@pytest.mark.parametrize("is_delete_refused", [False, True], ids=["deleted", "delete refused"])
+async def test_a_refused_value_stays_listed_past_the_delete_from_when_it_was_withheld(
+    workspace, is_delete_refused
+):
+    sink, tries = ReadableSink(before_delete=raising(SinkUnavailable("not now"))), []
+    for value in (1, 2):
+        await workspace.record([a_score(value=value)])
+        await FeedbackMirror(
+            workspace, sink, cursor="test", transform=lambda s: s if s.value == 1 else None
+        ).drain()
+    sink.before_record = REFUSE
+    mirror = quick_mirror(workspace, sink)
+    await mirror.drain(after_seq=0)
+    async with following(mirror):
+        await eventually(mirror.set_aside, 10)
+        sink.before_delete = lambda s: (tries.append(s), is_delete_refused and REFUSE(s))
+        await eventually(lambda: len(tries) > 1 if is_delete_refused else not sink.held, 10)
+    assert [(each.action, each.seq) for each in await mirror.set_aside()] == [("send", 2)]
+    sink.before_record = None
+    await mirror.retry()
+    assert sink.values == [2]

@@ -198,7 +198,8 @@ class Ledger:
         refused = outcome.refused()
         earlier = books.find("set_aside", [key_of(job.score.id) for job in refused])
         answered = outcome.accepted + outcome.withheld + refused
-        _forget_older(books, [(job.seq, job.score.id) for job in answered])
+        outranked = _outranked(books, answered) if action == "delete" else set()
+        _forget_older(books, [(j.seq, j.score.id) for j in answered if j.score.id not in outranked])
         if action == "send":  # a new value cancels a delete
             _drop(books, "delete", [(j.seq, j.score.id) for j in outcome.accepted], operator.le)
             self.schedule(books, _displaced_deletes(refused, earlier), at_once=True)
@@ -217,8 +218,7 @@ class Ledger:
                 attempts = old.attempts + 1 if old else 1
                 entry = Entry(job.seq, job.score.id, action, attempts, reason)
                 since = (old and old.waiting_since) or books.now
-                has_no_place = action == "delete" and earlier.get(entry.key, entry).seq > job.seq
-                if books.now - since >= patience and not has_no_place:
+                if books.now - since >= patience and job.score.id not in outranked:
                     given_up.append(entry)
                 elif entry.key not in overtaken:
                     due = due_after.setdefault(attempts, books.now + self.timings.backoff(attempts))
@@ -297,6 +297,20 @@ def superseded(
     undecided = {e for e, seq in newer.items() if books.resume_after < seq <= last_seq}
     undecided |= {e for e in deletes if e.key in pending and pending[e.key].seq >= e.seq}
     return {e for e in newer if e not in undecided and e.key not in refused}, undecided
+
+
+def _outranked(books: Books, deletes: list[Job]) -> set[str]:
+    """The ids whose place among the set-aside is kept for something newer than their delete.
+
+    A value is newer than the delete of its own seq, which dates from when it was withheld.
+    """
+    listed = books.find("set_aside", [key_of(job.score.id) for job in deletes])
+    found = ((job, listed.get(key_of(job.score.id))) for job in deletes)
+    return {
+        job.score.id
+        for job, entry in found
+        if entry and (entry.seq, entry.action == "send") > (job.seq, False)
+    }
 
 
 def _displaced_deletes(refused: list[Job], earlier: dict[str, Entry]) -> list[Entry]:
