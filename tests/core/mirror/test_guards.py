@@ -402,6 +402,71 @@ async def test_a_slow_delete_is_put_right_only_once_it_has_landed(
     assert late.values == [2]
 
 
+async def test_a_repairs_late_delete_is_put_right(workspace, sender, clock, stood_down):
+    await workspace.record([a_score(value=1)])
+    await sender(backend := Listable()).drain()
+    await workspace.remove(type_name="review")
+    await sender(ScriptedSink()).drain()
+    late = sharing(backend, before_delete=(gate := Gate()))
+    await workspace.record([a_score("other", value=0, name="other.name")])
+    async with following(sender(late)):
+        await eventually(lambda: late.sent, PATIENCE)  # so it holds the lease
+        repairing = asyncio.create_task(sender(backend).verify(repair=True))
+        await gate.reached()
+        await caught_up(workspace)
+        clock.ahead += TIMINGS.lease
+        await repairing
+        await workspace.record([a_score(value=2)])
+        await settle(sender(backend))
+        gate.open()
+        await stood_down()
+    await settle(sender(backend))
+    assert (len(late.deletes), backend.values) == (1, [0, 2])
+
+
+@pytest.mark.parametrize("is_lifted", [True, False], ids=["since sent", "still withheld"])
+async def test_a_late_delete_of_a_withheld_edit_is_put_right(
+    workspace, sender, clock, stood_down, is_lifted
+):
+    def withhold(score):
+        return score if score.value == 1 else None
+
+    await workspace.record([a_score(value=1)])
+    await sender(late := ScriptedSink(before_delete=(gate := Gate()))).drain()
+    await workspace.record([a_score(value=2)])
+    successor = sender(sharing(late), transform=None if is_lifted else withhold)
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(following(sender(late, transform=withhold)))
+        await gate.reached()
+        clock.ahead += TIMINGS.lease
+        await stack.enter_async_context(following(successor))
+        await eventually(lambda: not late.held, PATIENCE)  # so it has taken over
+        await successor.drain(after_seq=0)
+        gate.open()
+        await stood_down()
+        await settle(successor)
+    assert late.values == ([2] if is_lifted else [])
+
+
+async def test_a_late_call_does_not_revive_an_erased_value_whose_successor_is_refused(
+    workspace, sender, clock, stood_down
+):
+    await workspace.record([a_score(value=1)])
+    late = ScriptedSink(in_turn(gate := Gate(), refuse))
+    picky = sender(sharing(late, before_record=refuse))
+    async with following(sender(late)):
+        await gate.reached()
+        clock.ahead += TIMINGS.lease
+        await workspace.erase(type_name="review")
+        await workspace.record([a_score(value=2)])
+        await settle(picky)
+        gate.open()
+        await stood_down()
+    await settle(picky)
+    assert (len(late.sent), late.values) == (1, [])
+    assert [(each.action, each.seq) for each in await picky.set_aside()] == [("send", 3)]
+
+
 async def test_a_call_that_lands_after_a_restore_and_a_takeover_is_put_right(
     workspace, sender, database, clock, caplog
 ):
@@ -564,6 +629,26 @@ async def test_a_refusal_that_comes_after_an_erasure_cannot_quote_it(workspace, 
     await mirror.drain()
     [refusal] = await mirror.set_aside()
     assert "private" not in refusal.reason
+
+
+async def test_a_refused_delete_of_what_was_erased_has_its_reason_only_logged(
+    workspace, sender, database, caplog
+):
+    await workspace.record([a_score(explanation="private"), a_score("other", name="other.name")])
+    mirror = sender(sink := ScriptedSink())
+    await mirror.drain()
+    await workspace.erase(type_name="review")
+
+    def quote(score):
+        raise ScoresRejected({score.id: f"locked: {sink.held[score.id].explanation}"})
+
+    sink.before_delete = quote
+    await mirror.drain()
+    assert "locked: private" in caplog.text
+    await workspace.remove(type_name="other")
+    assert (await mirror.drain()).set_aside == 2
+    assert "locked: None" in [each.reason for each in await mirror.set_aside()]
+    assert b"private" not in admin_of(database).contents()
 
 
 async def test_a_backend_that_asks_for_a_pause_gets_one_delete_and_no_more(workspace, sender):

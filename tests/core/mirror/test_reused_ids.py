@@ -133,3 +133,28 @@ async def test_a_refused_value_stays_listed_past_the_delete_from_when_it_was_wit
     sink.before_record = None
     await mirror.retry()
     assert sink.values == [2]
+
+
+async def test_a_refused_value_does_not_displace_the_delete_from_when_it_was_withheld(workspace):
+    sink = ReadableSink(before_delete=REFUSE)
+    for value in (1, 2):
+        await workspace.record([a_score(value=value)])
+        await FeedbackMirror(
+            workspace, sink, cursor="test", transform=lambda s: s if s.value == 1 else None
+        ).drain()
+    sink.before_record, sink.before_delete = REFUSE, None
+    await (mirror := quick_mirror(workspace, sink)).drain(after_seq=0)
+    assert await mirror.drain() in (Counts(set_aside=1), Counts(deleted=1, set_aside=1))
+    assert sink.values == []
+
+
+async def test_a_value_that_is_skipped_does_not_cancel_a_delete(workspace):
+    sink = ReadableSink(before_delete=raising(SinkUnavailable("not now")))
+    await workspace.record([a_score(value=1)])
+    await (mirror := quick_mirror(workspace, sink)).drain()
+    await workspace.erase(type_name="review")
+    assert (await mirror.drain()).pending == 1
+    await workspace.record([a_score(value=2)])
+    sink.before_delete = None
+    assert await mirror.drain(after_seq=3) == Counts(deleted=1)
+    assert sink.values == []

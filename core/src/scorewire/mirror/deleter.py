@@ -116,7 +116,8 @@ class Deleter:
     ) -> None:
         given_up = await self._ledger.persist(partial(self._write, history, outcome, failures))
         self.unconfirmed = []
-        self._ledger.reporter.set_aside(given_up)
+        told = {job.score.id: reason for job, reason in outcome.rejected + outcome.targets_missing}
+        self._ledger.reporter.set_aside([e._replace(reason=told[e.score_id]) for e in given_up])
         self._goal.on_commit()
 
     def _write(
@@ -125,6 +126,8 @@ class Deleter:
         with self._lease.opened(writing=True) as (books, log):
             if History.read(log).erasures != history.erasures:
                 outcome = outcome.without_reasons()
+            elif history.erasures:  # a backend may quote its own copy
+                outcome = outcome.without_refusals_of(Job.deletes_a_stub)
             books.state.deleted += len(outcome.accepted)
             books.state.delete_error = outcome.error
             if failures:

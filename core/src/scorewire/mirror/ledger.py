@@ -73,12 +73,17 @@ class Outcome:
 
     def without_reasons(self) -> "Outcome":
         return replace(
-            self,
-            rejected=[(job, WITHHELD) for job, _ in self.rejected],
-            targets_missing=[(job, WITHHELD) for job, _ in self.targets_missing],
+            self.without_refusals_of(lambda _: True),
             postponed=[(job, WITHHELD) for job, _ in self.postponed],
             error=self.error and WITHHELD,
         )
+
+    def without_refusals_of(self, is_private: Callable[[Job], bool]) -> "Outcome":
+        rejected, targets_missing = (
+            [(job, WITHHELD if is_private(job) else reason) for job, reason in reasoned]
+            for reasoned in (self.rejected, self.targets_missing)
+        )
+        return replace(self, rejected=rejected, targets_missing=targets_missing)
 
 
 def storable(reason: object) -> str:
@@ -294,9 +299,11 @@ def superseded(
     books, newer = opened.books, newer_values(opened.log, deletes)
     pending = books.find("send", [entry.key for entry in deletes])
     refused = books.find("set_aside", [entry.key for entry in newer])
+    skipped = books.progress.skipped
     undecided = {e for e, seq in newer.items() if books.resume_after < seq <= last_seq}
     undecided |= {e for e in deletes if e.key in pending and pending[e.key].seq >= e.seq}
-    return {e for e in newer if e not in undecided and e.key not in refused}, undecided
+    sent = {e for e, seq in newer.items() if not any(a < seq <= b for a, b in skipped)}
+    return {e for e in sent - undecided if e.key not in refused}, undecided
 
 
 def _outranked(books: Books, deletes: list[Job]) -> set[str]:
@@ -316,7 +323,7 @@ def _outranked(books: Books, deletes: list[Job]) -> set[str]:
 def _displaced_deletes(refused: list[Job], earlier: dict[str, Entry]) -> list[Entry]:
     """An id has one place among the set-aside. A newer value takes it, and the delete waits."""
     found = ((job, earlier.get(key_of(job.score.id))) for job in refused)
-    return [old for job, old in found if old and old.action == "delete" and old.seq < job.seq]
+    return [old for job, old in found if old and old.action == "delete" and old.seq <= job.seq]
 
 
 def _forget_older(books: Books, versions: Sequence[tuple[int, str]]) -> None:

@@ -163,9 +163,9 @@ class Runner(NamedTuple):
         ledger = self.ledger
         with ledger.opened(writing=True, checked=False) as (books, log):
             found = ledger.log.look_up(log, current_state(log, jobs))
-            entries = {entry.score_id: entry for entry, job, _ in found if job}
-            ledger.schedule(books, list(entries.values()))
-            gone = {job.score.id: job.score for job in jobs if job.score.id not in entries}
+            ledger.schedule(books, entries := [entry for entry, job, _ in found if job])
+            listed = {entry.score_id for entry in entries}
+            gone = {job.score.id: job.score for job in jobs if job.score.id not in listed}
             removed = [gone[score_id] for score_id in removed_at(log, list(gone))]
         if removed:
             deletes = ledger.log.add_stubs(removed)

@@ -26,6 +26,7 @@ from scorewire.workspace.events import (
     decode,
     removals_of,
     scores_of,
+    stub_of,
     stubs_of,
 )
 from scorewire.workspace.history import History
@@ -45,6 +46,10 @@ class Job(NamedTuple):
     entry: Entry | None = None
     is_of_an_edit: bool = False
     """Its event replaces another, though its own field may be new."""
+
+    def deletes_a_stub(self) -> bool:
+        is_delete = self.entry is not None and self.entry.action == "delete"
+        return is_delete and self.score == stub_of(self.score)
 
 
 @dataclass
@@ -186,7 +191,7 @@ def newer_values(transaction: Transaction, deletes: Sequence[Entry]) -> dict[Ent
     """Of those whose id has since been given a value again, the seq that holds it."""
     last = last_versions(transaction, [(entry.seq, entry.score_id) for entry in deletes])
     found = zip(deletes, last, strict=True)
-    newer = {entry: seq for entry, (seq, removed) in found if not removed and seq != entry.seq}
+    newer = {entry: seq for entry, (seq, _) in found if seq > entry.seq}
     # No trail leads on from an event of stubs.
     states = recorded_states(transaction, [e.score_id for e in deletes if e not in newer])
     for entry in deletes:
@@ -196,12 +201,20 @@ def newer_values(transaction: Transaction, deletes: Sequence[Entry]) -> dict[Ent
 
 
 def current_state(transaction: Transaction, jobs: Sequence[Job]) -> list[Entry]:
-    """What a backend needs now for each of these scores: its last value, or a delete."""
+    """What a backend needs now for each of these scores: its last value, a delete, or both.
+
+    An id that was used again needs both, since the sink may refuse the new value.
+    """
+    deletes = [Entry(job.seq, job.score.id, "delete") for job in jobs]
     last = last_versions(transaction, [(job.seq, job.score.id) for job in jobs])
-    return [
-        Entry(seq, job.score.id, "delete" if removed or _is_delete(job, seq) else "send")
-        for job, (seq, removed) in zip(jobs, last, strict=True)
-    ]
+    newer = newer_values(transaction, deletes)
+    entries = []
+    for job, delete, (_, removed) in zip(jobs, deletes, last, strict=True):
+        if removed := removed or (job.seq if job.deletes_a_stub() else 0):
+            entries.append(delete._replace(seq=removed))
+        if standing := newer.get(delete, 0 if removed else job.seq):
+            entries.append(Entry(standing, job.score.id, "send"))
+    return entries
 
 
 def time_of_first_after(transaction: Transaction, after: int) -> float | None:
@@ -219,7 +232,3 @@ def time_of_first_after(transaction: Transaction, after: int) -> float | None:
 
 def _is_an_edit(envelope: Envelope) -> bool:
     return getattr(envelope.event, "replaces", None) is not None
-
-
-def _is_delete(job: Job, last_seq: int) -> bool:
-    return job.entry is not None and job.entry.action == "delete" and last_seq == job.seq

@@ -17,6 +17,13 @@ class Successor(NamedTuple):
     removed: bool
 
 
+class Last(NamedTuple):
+    """The seqs that hold a score's standing value, and its last removed one; 0 for none."""
+
+    standing: int = 0
+    removed: int = 0
+
+
 Outdated = Mapping[int, Mapping[str, Successor]]
 """By an event's seq, the successor of each of its scores that no longer stands."""
 
@@ -41,17 +48,19 @@ def mark_outdated(transaction: Transaction, outdated: Outdated, *, whole: bool =
     transaction.put(OUTDATED, rows)
 
 
-def last_versions(
-    transaction: Transaction, versions: Sequence[tuple[int, str]]
-) -> list[tuple[int, bool]]:
-    """For each seq and id, the last event to hold that score, and whether it was since removed."""
-    found = [(seq, False) for seq, _ in versions]
+def last_versions(transaction: Transaction, versions: Sequence[tuple[int, str]]) -> list[Last]:
+    """What became of the score at each seq and id."""
+    found = [Last(standing=seq) for seq, _ in versions]
     trail = {number: seq for number, (seq, _) in enumerate(versions)}
     while trail:
         outdated = read_outdated(transaction, trail.values())
         following, trail = trail, {}
         for number, seq in following.items():
             if successor := outdated.get(seq, {}).get(versions[number][1]):
-                found[number] = (seq if successor.removed else successor.seq, successor.removed)
+                found[number] = (
+                    Last(removed=seq)
+                    if successor.removed
+                    else found[number]._replace(standing=successor.seq)
+                )
                 trail[number] = successor.seq
     return found
