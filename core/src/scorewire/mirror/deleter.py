@@ -8,7 +8,8 @@ from functools import partial
 
 from scorewire.errors import ScoresRejected, SinkUnavailable
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Ledger, Outcome, storable, superseded
+from scorewire.mirror.ledger import Ledger, Outcome, storable
+from scorewire.mirror.lists import superseded
 from scorewire.mirror.outlet import Outlet, in_lanes
 from scorewire.mirror.pacing import ROUND_SECONDS, Goal, in_thread, requested_wait, until_it_works
 from scorewire.toolkit.tasks import finish_even_if_cancelled, wait_for
@@ -87,7 +88,7 @@ class Deleter:
             if History.read(opened.log) != history:
                 return []
             listed = opened.books.find("delete", [entry.key for entry in entries])
-            cancelled, undecided = superseded(opened, entries, last_seq)
+            cancelled, undecided = superseded(*opened, entries, last_seq)
         wanted = []
         for job in jobs:
             if job.entry in cancelled or job.entry != listed.get(key_of(job.score.id)):

@@ -7,7 +7,8 @@ from uuid import uuid4
 from weakref import WeakValueDictionary
 
 from scorewire.errors import LeaseLost, LogWentBack
-from scorewire.mirror.ledger import Ledger, Opened, set_aside
+from scorewire.mirror.ledger import Ledger, Opened
+from scorewire.mirror.lists import set_aside
 from scorewire.toolkit.threads import Workers
 from scorewire.workspace.books import Action, Books
 from scorewire.workspace.history import History

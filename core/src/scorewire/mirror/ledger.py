@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from scorewire.errors import LogWentBack, ScoresRejected, TargetsMissing
 from scorewire.mapping.text import clean_text
+from scorewire.mirror import lists
 from scorewire.mirror.pacing import Timings, in_thread, until_it_works
 from scorewire.mirror.reporting import Reporter
 from scorewire.ports import ScoreSink
@@ -23,13 +24,12 @@ from scorewire.workspace.books import (
     Books,
     Cursor,
     Entry,
-    ListName,
     Progress,
     SenderState,
 )
 from scorewire.workspace.database import key_of
 from scorewire.workspace.history import Anchor
-from scorewire.workspace.log import Job, Log, newer_values
+from scorewire.workspace.log import Job, Log
 from scorewire.workspace.restoring import mark_restored
 from scorewire.workspace.watching import announce_write
 
@@ -199,15 +199,20 @@ class Ledger:
     def settle(self, books: Books, action: Action, outcome: Outcome) -> list[Entry]:
         """Write an outcome into the lists, and return the entries that it sets aside."""
         jobs = outcome.jobs()
-        overtaken = _take_off(books, action, jobs)
+        overtaken = lists.take_off(books, action, jobs)
         refused = outcome.refused()
-        earlier = books.find("set_aside", [key_of(job.score.id) for job in refused])
         answered = outcome.accepted + outcome.withheld + refused
-        outranked = _outranked(books, answered) if action == "delete" else set()
-        _forget_older(books, [(j.seq, j.score.id) for j in answered if j.score.id not in outranked])
+        asked = answered if action == "delete" else refused
+        earlier = books.find("set_aside", [key_of(job.score.id) for job in asked])
+        outranked = lists.outranked(answered, earlier) if action == "delete" else set()
+        lists.forget_older(
+            books, [(j.seq, j.score.id) for j in answered if j.score.id not in outranked]
+        )
         if action == "send":  # a new value cancels a delete
-            _drop(books, "delete", [(j.seq, j.score.id) for j in outcome.accepted], operator.le)
-            self.schedule(books, _displaced_deletes(refused, earlier), at_once=True)
+            lists.drop(
+                books, "delete", [(j.seq, j.score.id) for j in outcome.accepted], operator.le
+            )
+            self.schedule(books, lists.displaced_deletes(refused, earlier), at_once=True)
         edited = [job for job in outcome.withheld if job.score.revision]  # may have been sent
         self.schedule(books, [Entry(job.seq, job.score.id, "delete") for job in edited])
         self._note_recent(books, outcome.accepted)
@@ -229,15 +234,15 @@ class Ledger:
                     due = due_after.setdefault(attempts, books.now + self.timings.backoff(attempts))
                     waiting.append(entry._replace(waiting_since=since, due=due))
         books.add(action, waiting)
-        set_aside(books, given_up)
+        lists.set_aside(books, given_up)
         return given_up
 
     def schedule_removals(self, opened: Opened, removals: list[tuple[int, Entry]]) -> None:
         if not removals:
             return
-        _forget_older(opened.books, [(seq, entry.score_id) for seq, entry in removals])
+        lists.forget_older(opened.books, [(seq, entry.score_id) for seq, entry in removals])
         deletes = [entry for _, entry in removals]
-        cancelled, _ = superseded(opened, deletes)
+        cancelled, _ = lists.superseded(*opened, deletes)
         self.schedule(opened.books, [entry for entry in deletes if entry not in cancelled])
 
     def schedule(self, books: Books, entries: Sequence[Entry], *, at_once: bool = False) -> None:
@@ -282,73 +287,3 @@ class Ledger:
         if listed and (delay := delete_delay(self.sink)):
             books.drop_notes("recent", books.now, len(listed) + 100)
             books.note("recent", dict.fromkeys(listed, books.now + delay))
-
-
-def set_aside(books: Books, entries: Sequence[Entry]) -> None:
-    books.add("set_aside", [entry._replace(due=None) for entry in entries])
-    books.state.refused += len(entries)
-
-
-def superseded(
-    opened: Opened, deletes: list[Entry], last_seq: float = math.inf
-) -> tuple[set[Entry], set[Entry]]:
-    """The deletes that a new value has cancelled, and those that it will if the sink takes it.
-
-    A value after `last_seq` is left to another run, so no delete may wait for it.
-    """
-    books, newer = opened.books, newer_values(opened.log, deletes)
-    pending = books.find("send", [entry.key for entry in deletes])
-    refused = books.find("set_aside", [entry.key for entry in newer])
-    skipped = books.progress.skipped
-    undecided = {e for e, seq in newer.items() if books.resume_after < seq <= last_seq}
-    undecided |= {e for e in deletes if e.key in pending and pending[e.key].seq >= e.seq}
-    sent = {e for e, seq in newer.items() if not any(a < seq <= b for a, b in skipped)}
-    return {e for e in sent - undecided if e.key not in refused}, undecided
-
-
-def _outranked(books: Books, deletes: list[Job]) -> set[str]:
-    """The ids whose place among the set-aside is kept for something newer than their delete.
-
-    A value is newer than the delete of its own seq, which dates from when it was withheld.
-    """
-    listed = books.find("set_aside", [key_of(job.score.id) for job in deletes])
-    found = ((job, listed.get(key_of(job.score.id))) for job in deletes)
-    return {
-        job.score.id
-        for job, entry in found
-        if entry and (entry.seq, entry.action == "send") > (job.seq, False)
-    }
-
-
-def _displaced_deletes(refused: list[Job], earlier: dict[str, Entry]) -> list[Entry]:
-    """An id has one place among the set-aside. A newer value takes it, and the delete waits."""
-    found = ((job, earlier.get(key_of(job.score.id))) for job in refused)
-    return [old for job, old in found if old and old.action == "delete" and old.seq <= job.seq]
-
-
-def _forget_older(books: Books, versions: Sequence[tuple[int, str]]) -> None:
-    """These scores, each a seq and an id, are dealt with; drop what the lists still say of them."""
-    _drop(books, "set_aside", versions, operator.le)
-    # An entry for the same version stays: a stale sender may have overwritten it just now.
-    _drop(books, "send", versions, operator.lt)
-
-
-def _drop(
-    books: Books,
-    name: ListName,
-    versions: Sequence[tuple[int, str]],
-    is_older: Callable[[int, int], bool],
-) -> None:
-    if versions and books.has_entries(name):
-        seqs = {key_of(score_id): seq for seq, score_id in versions}
-        listed = books.find(name, list(seqs))
-        books.remove(name, [key for key, entry in listed.items() if is_older(entry.seq, seqs[key])])
-
-
-def _take_off(books: Books, action: Action, jobs: Sequence[Job]) -> set[str]:
-    """Remove the jobs' entries, but for those rewritten or dropped meanwhile; return their keys."""
-    tried = {job.entry.key: job.entry for job in jobs if job.entry}
-    listed = books.find(action, list(tried))
-    overtaken = {key for key, entry in tried.items() if listed.get(key) != entry}
-    books.remove(action, [key for key in tried if key not in overtaken])
-    return overtaken

@@ -12,7 +12,8 @@ from scorewire.mapping.transforms import transformed
 from scorewire.mirror.backlog import Backlog, Parcel, is_a_bug, is_known_to_fail
 from scorewire.mirror.deleter import Deleter
 from scorewire.mirror.lease import Lease
-from scorewire.mirror.ledger import Ledger, Outcome, set_aside, storable
+from scorewire.mirror.ledger import Ledger, Outcome, storable
+from scorewire.mirror.lists import set_aside
 from scorewire.mirror.outlet import Outlet, Reply, in_lanes
 from scorewire.mirror.pacing import (
     ROUND_SECONDS,
