@@ -24,6 +24,14 @@ async def with_a_leftover(workspace):
     return sink
 
 
+async def withhold_an_edit(workspace, sink):
+    for value in (1, 2):
+        await workspace.record([a_score(value=value)])
+        await FeedbackMirror(
+            workspace, sink, cursor="test", transform=lambda s: s if s.value == 1 else None
+        ).drain()
+
+
 async def test_a_repair_does_not_delete_a_value_that_came_just_after_its_look(workspace, database):
     sink, loop = await with_a_leftover(workspace), asyncio.get_running_loop()
 
@@ -43,11 +51,7 @@ async def test_a_repair_does_not_delete_a_value_that_came_just_after_its_look(wo
 
 async def test_a_delete_waits_for_a_pending_send_of_the_value_that_was_withheld(workspace):
     sink = ReadableSink(before_delete=raising(SinkUnavailable("this key may not delete")))
-    for value in (1, 2):
-        await workspace.record([a_score(value=value)])
-        await FeedbackMirror(
-            workspace, sink, cursor="test", transform=lambda s: s if s.value == 1 else None
-        ).drain()
+    await withhold_an_edit(workspace, sink)
     sink.before_record = raising(TargetsMissing({"s1": "no such trace"}))
     slow = replace(QUICK, first_retry=60, longest_retry=60)
     assert (await quick_mirror(workspace, sink, timings=slow).drain(after_seq=0)).pending == 2
@@ -117,11 +121,7 @@ async def test_a_refused_value_stays_listed_past_the_delete_from_when_it_was_wit
     workspace, is_delete_refused
 ):
     sink, tries = ReadableSink(before_delete=raising(SinkUnavailable("not now"))), []
-    for value in (1, 2):
-        await workspace.record([a_score(value=value)])
-        await FeedbackMirror(
-            workspace, sink, cursor="test", transform=lambda s: s if s.value == 1 else None
-        ).drain()
+    await withhold_an_edit(workspace, sink)
     sink.before_record = REFUSE
     mirror = quick_mirror(workspace, sink)
     await mirror.drain(after_seq=0)
@@ -137,11 +137,7 @@ async def test_a_refused_value_stays_listed_past_the_delete_from_when_it_was_wit
 
 async def test_a_refused_value_does_not_displace_the_delete_from_when_it_was_withheld(workspace):
     sink = ReadableSink(before_delete=REFUSE)
-    for value in (1, 2):
-        await workspace.record([a_score(value=value)])
-        await FeedbackMirror(
-            workspace, sink, cursor="test", transform=lambda s: s if s.value == 1 else None
-        ).drain()
+    await withhold_an_edit(workspace, sink)
     sink.before_record, sink.before_delete = REFUSE, None
     await (mirror := quick_mirror(workspace, sink)).drain(after_seq=0)
     assert await mirror.drain() in (Counts(set_aside=1), Counts(deleted=1, set_aside=1))
