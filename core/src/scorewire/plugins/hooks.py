@@ -1,10 +1,12 @@
 """The hooks that a plugin may implement. Mark each with `scorewire.hookimpl`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from scorewire.mapping.score import Score
 from scorewire.ports import ScoreConfigStore, ScoreSink
 from scorewire.storage.port import Storage
 
@@ -35,6 +37,11 @@ def scorewire_storage(url: str) -> Storage | None:
 
 
 @_hookspec(firstresult=True)
+def scorewire_reader(path: Path, options: Mapping[str, Any]) -> Iterable[Score] | None:
+    """Yield the scores in a tool's saved results, for `scorewire import FILE --from NAME`."""
+
+
+@_hookspec(firstresult=True)
 def scorewire_command() -> "click.Command | None":
     """Build the command that `scorewire NAME` runs, where NAME is the plugin's name."""
 
@@ -43,5 +50,6 @@ OFFERS = {
     "scorewire_sink": "sink",
     "scorewire_config_store": "config store",
     "scorewire_storage": "storage",
+    "scorewire_reader": "reader",
     "scorewire_command": "command",
 }
