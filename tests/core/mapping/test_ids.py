@@ -55,6 +55,15 @@ def test_a_keys_id_never_changes():
     assert (score.subject, score.session_id) == ('é"', "s")
 
 
+def test_every_form_of_a_hex_span_id_names_the_same_score():
+    forms = (SPAN, SPAN.upper(), int(SPAN, 16))
+    assert len({judged(key="a", trace_id=TRACE, span_id=form).id for form in forms}) == 1
+
+
+def test_other_span_ids_that_differ_in_case_are_different_spans():
+    assert len({judged(key="a", trace_id=TRACE, span_id=span).id for span in ("aB", "ab")}) == 2
+
+
 def test_a_key_names_a_thing_within_its_target():
     targets = [
         {},
@@ -85,6 +94,17 @@ def test_a_key_and_a_subject_are_refused_together():
         ({"trace_id": f"00-{TRACE.upper()}-{SPAN}-01"}, (TRACE, None, None)),
         ({"trace_id": UUID(TRACE)}, (str(UUID(TRACE)), None, None)),
         ({"session_id": UUID(TRACE)}, (None, None, str(UUID(TRACE)))),
+        *(
+            ({"trace_id": TRACE, "span_id": span}, (TRACE, read, None))
+            for span, read in [
+                (SPAN.upper(), SPAN),
+                (UUID(TRACE), str(UUID(TRACE))),
+                ("18446744073709551615", "18446744073709551615"),
+                ("U3BhbjoxMg==", "U3BhbjoxMg=="),
+                (UUID(int=0), None),
+                ("0", None),
+            ]
+        ),
     ],
 )
 def test_every_write_reads_a_target_alike(make, target, expected):

@@ -136,7 +136,7 @@ def test_a_cell_gives_its_value(import_file, file, options, value):
             for gap in ("N/A", "#N/A", "#REF!", "null", "NaN", "-")
         ),
         (b"PK\x03\x04\x14\x00\x06\x00\x08\x00\x00\x00!\x00b\xee\x9dh", "workbook (.xlsx)"),
-        (one_cell("span_id", "abc"), "column span_id: span_id must be 16 hex"),
+        (one_cell("span_id", "a b"), "column span_id: span_id must be an id"),
         (one_cell("reason", "語" * 400_000), "1 MB"),
         (one_cell("reason", "x" * 1_000_001), "line 2: a cell is over 1 MB"),
         (one_cell("reason", "x" * 9_000_000), "line 2 is too long"),

@@ -102,7 +102,7 @@ async def test_the_session_is_no_part_of_the_identity_beside_a_trace(workspace):
         (Review(rating=1), {"trace_id": None}, "needs a target"),
         (Review(rating=1), {"trace_id": "", "session_id": ""}, "needs a target"),
         (Review(rating=1), {"timestamp": datetime(2026, 1, 1)}, "naive"),
-        (Review(rating=1), {"span_id": "xyz"}, "16 hex digits"),
+        (Review(rating=1), {"span_id": "x z"}, "without spaces"),
         (Review(rating=1), {"actor": ""}, "actor must not be empty"),
         (Review(rating=1), {"actor": 7}, "actor must be a string"),
         (Review(rating=1), {"source": {"version": "1"}}, "reserved"),

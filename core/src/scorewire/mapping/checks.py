@@ -18,7 +18,7 @@ _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}"
 # What JavaScript and Python print for a missing id, and what OpenTelemetry gives outside a span.
 _NO_ID = frozenset({"undefined", "null", "None"})
 NO_TRACE_ID = _NO_ID | {"0" * 32, str(UUID(int=0))}
-_NO_SPAN_ID = _NO_ID | {"0" * 16}
+_NO_SPAN_ID = _NO_ID | {"0" * 16, "0", str(UUID(int=0))}  # Datadog's tracer gives "0"
 METADATA_KEYS = ("evaluator", "version", "confidence")
 
 Target = tuple[str | None, str | None, str | None]
@@ -148,15 +148,18 @@ def target_as_given(trace_id: object, span_id: object, session_id: object) -> Ta
 
 
 def _well_formed(trace: str | None, span: str | None, session: str | None) -> Target:
-    """Hex ids are lower-cased, and an empty id counts as none."""
-    span = span.lower() if span else None
+    """OpenTelemetry's hex ids are lower-cased, others are kept, and an empty id counts as none."""
     if trace and not trace.islower() and HEX_TRACE_ID.fullmatch(trace):
         trace = trace.lower()
-    if span and not _HEX_SPAN_ID.fullmatch(span):
-        raise InvalidValue(f"span_id must be 16 hex digits, not {span[:40]!r}")
+    if span and _HEX_SPAN_ID.fullmatch(span):
+        span = span.lower()
+    elif span and (" " in span or not span.isprintable()):
+        raise InvalidValue(
+            f"span_id must be an id without spaces or control characters, not {span[:40]!r}"
+        )
     if span and not trace:
         raise InvalidValue("a span_id needs its trace_id; give both")
-    return trace or None, span, session or None
+    return trace or None, span or None, session or None
 
 
 def checked_timestamp(timestamp: object, what: str = "timestamp") -> datetime | None:
