@@ -10,7 +10,7 @@ from scorewire.cli.exporting import export
 from scorewire.cli.forgetting import drop_cursor, erase, mark_restored, prune, remove
 from scorewire.cli.importing import import_
 from scorewire.cli.mirroring import mirror, retry
-from scorewire.cli.options import filter_options, json_option, workspace_options
+from scorewire.cli.options import filter_options, json_option, types_option, workspace_options
 from scorewire.cli.output import (
     Failure,
     counted,
@@ -24,18 +24,24 @@ from scorewire.cli.output import (
 from scorewire.cli.plugin_commands import GroupWithPlugins
 from scorewire.cli.plugins import plugins, sync_configs
 from scorewire.cli.status import status
+from scorewire.cli.types import load_type, load_types
 from scorewire.cli.verifying import pull, verify
 from scorewire.errors import ScorewireError
+from scorewire.tables.plain import read_table
 
 __all__ = [
     "counted",
     "filter_options",
     "harmless",
     "json_option",
+    "load_type",
+    "load_types",
     "main",
     "print_json",
     "print_table",
+    "read_table",
     "say",
+    "types_option",
     "warn",
     "workspace_options",
 ]

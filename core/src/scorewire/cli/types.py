@@ -29,12 +29,13 @@ class TypeSource(click.types.StringParamType):
 
 
 def load_types(sources: Iterable[str]) -> None:
+    """Imports what `types_option` gave, so that `feedback_types()` has the types."""
     for source in sources:
         _load(source)
     _require_some(feedback_types())
 
 
-def load_type(name: str, sources: Iterable[str], *, any_model: bool) -> type[BaseModel]:
+def load_type(name: str, sources: Iterable[str], *, any_model: bool = False) -> type[BaseModel]:
     """By its feedback name, or else its class's name. A verdict's type may be `any_model`."""
     members = [member for source in sources for member in vars(_load(source)).values()]
     models = [m for m in members if any_model and isinstance(m, type) and issubclass(m, BaseModel)]

@@ -2,16 +2,15 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
 from scorewire.errors import InvalidFile
-from scorewire.tables.columns import Columns
 from scorewire.tables.delimited import read_delimited
 from scorewire.tables.objects import read_json_items, read_json_lines
-from scorewire.tables.options import ImportOptions
-from scorewire.tables.records import Note, Table
+from scorewire.tables.options import FileOptions
+from scorewire.tables.records import CountKnown, Note, Table
 from scorewire.tables.workbook import read_workbook
 
 _ZIP = b"PK\x03\x04"
@@ -21,14 +20,14 @@ _JSON_ITEMS = re.compile(r"\[\s*(\{|\]|$)|\{[ \t]*[\r\n]")
 
 @contextmanager
 def open_table(
-    file: BinaryIO, columns: Columns, options: ImportOptions, note: Note
+    file: BinaryIO, options: FileOptions, known: CountKnown, paths: Sequence[str], note: Note
 ) -> Iterator[Table]:
     """Raises `InvalidFile`, also while the records are read, if the file cannot be read on."""
     buffered = io.BufferedReader(file)  # type: ignore[type-var]
     start = buffered.peek()
     if start.startswith(_ZIP):
         with ExitStack() as cleanup:
-            yield read_workbook(buffered, options.sheet, columns.count_known, note, cleanup)
+            yield read_workbook(buffered, options.sheet, known, note, cleanup)
         return
     if start.startswith(_OLD_OFFICE):
         raise InvalidFile("this workbook is .xls or has a password; save it as a plain .xlsx")
@@ -40,11 +39,11 @@ def open_table(
             raise UnicodeError
         text = io.TextIOWrapper(buffered, options.encoding)
         if _JSON_ITEMS.match(opening):
-            yield read_json_items(text, columns.paths)
+            yield read_json_items(text, paths)
         elif opening.startswith("{"):
-            yield read_json_lines(text, columns.paths)
+            yield read_json_lines(text, paths)
         else:
-            yield read_delimited(text, options.quoting, columns.count_known, note)
+            yield read_delimited(text, options.quoting, known, note)
     except UnicodeError:
         raise InvalidFile(
             f"the file is not {options.encoding} text; name its encoding with --encoding "

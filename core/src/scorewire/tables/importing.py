@@ -75,7 +75,7 @@ class Checker:
         """Raises `InvalidFile` if the file cannot be read on."""
         options, columns, checked = self._options, self._columns, self._checked
         note = checked.notes.setdefault
-        with open_table(file, columns, options, note) as table:
+        with open_table(file, options, columns.count_known, columns.paths, note) as table:
             checked.unit = table.unit
             reader = RowReader(columns, options, table.delimiter, note)
             rows = self._counted(columns.rows(table), on_progress)

@@ -8,8 +8,15 @@ from typing import Literal
 from pydantic import BaseModel
 
 
-@dataclass(frozen=True)
-class ImportOptions:
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    encoding: str = "utf-8"
+    quoting: Literal["csv", "none"] | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions(FileOptions):
     feedback_type: type[BaseModel]
     workspace_id: str
     actor: str | None
@@ -25,6 +32,3 @@ class ImportOptions:
     decimal_mark: str | None
     date_format: str | None
     zone: tzinfo | None
-    encoding: str
-    quoting: Literal["csv", "none"] | None
-    sheet: str | None
