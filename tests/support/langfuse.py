@@ -4,7 +4,7 @@ import json
 import math
 import time
 from base64 import b64encode
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from urllib.parse import unquote
 from uuid import uuid4
@@ -18,19 +18,28 @@ SECRET_KEY = "sk-lf-very-secret"
 SERVER_ERROR = Reply(500, {"message": "Internal Server Error"})
 
 
-class LangfuseStandIn(LoopbackServer):
-    def __init__(self):
-        super().__init__()
+class LangfuseProject:
+    """One project's keys, scores and queues."""
+
+    def __init__(self, server):
+        self.url, self.lock = server.url, server.lock
+        self.project_id = uuid4().hex
         self.public_key = f"pk-lf-{uuid4()}"  # the SDK keeps one client per public key
         self.has_ingestion = self.takes_arrays = True
-        self.ties = "event id"  # or "upload time", on servers with the fix
+        self.ties = "event id"  # or on newer servers "upload time", to the second
         self.write_lag = self.delete_lag = 0
         self.seconds_per_delete = 0  # 120 on a self-hosted server, which runs one at a time
         self.keeps_event_files = False  # with them, a write on another day joins the first row
-        self.deletes_left = math.inf
+        self.deletes_left = self.reads_left = math.inf  # Cloud's quotas; then the reply is 429
+        self.retry_after = 1
+        self.listed_days = None  # Cloud's cheaper plans leave older scores out of every list
+        self.retention_days = None  # older scores are deleted
+        self.lists_old_versions = False  # as under LANGFUSE_SKIP_SCORES_DEDUP_PROJECT_IDS
+        self.drops = lambda body: False  # whether the worker loses a score that was accepted
         self.verdict = lambda body: None  # may return an item's status and message
         self.configs = []
         self.accepted = []
+        self.deleted = []
         self._files = {}
         self._queued = []
         self._order = count()
@@ -49,7 +58,8 @@ class LangfuseStandIn(LoopbackServer):
         """What the workers have stored so far: one row per id, name and UTC day."""
         with self.lock:
             self._work(time.monotonic())
-            return [self._row(files) for rows in self._files.values() for files in rows.values()]
+            rows = [self._row(files) for rows in self._files.values() for files in rows.values()]
+        return _within(self.retention_days, rows)
 
     @property
     def values(self):
@@ -74,17 +84,25 @@ class LangfuseStandIn(LoopbackServer):
     async def recorded(self):
         return [_as_score(row) for row in self.rows]
 
-    def handle(self, request):
+    def has_key_of(self, request):
         token = b64encode(f"{self.public_key}:{SECRET_KEY}".encode()).decode()
-        if request.headers.get("authorization") != f"Basic {token}":
-            return Reply(401, {"message": "Invalid credentials"})
+        return request.headers.get("authorization") == f"Basic {token}"
+
+    def serve(self, request):
         path = request.path.removeprefix("/api/public/")
+        if (request.method, path) == ("GET", "projects"):
+            retention = {"retentionDays": self.retention_days} if self.retention_days else {}
+            return Reply(200, {"data": [{"id": self.project_id, "name": "chat", **retention}]})
+        if path in ("score-configs", "v3/scores"):
+            if self.reads_left <= 0:
+                return self._rate_limit()
+            self.reads_left -= 1
         if request.method == "DELETE" and path.startswith("scores/") and path.count("/") == 1:
             return self._delete(unquote(path.removeprefix("scores/")))
         if (request.method, path) == ("GET", "score-configs"):
             return self._list_configs(request.query)
         if (request.method, path) == ("GET", "v3/scores"):
-            return list_scores(self.rows, request.query)
+            return self._list_scores(request.query)
         routes = {"scores": self._post_scores, "score-configs": self._create_config}
         if self.has_ingestion:
             routes["ingestion"] = self._ingest
@@ -98,6 +116,20 @@ class LangfuseStandIn(LoopbackServer):
         except (ValueError, AssertionError):
             return Reply(400, b"Invalid JSON")
         return routes[path](body)
+
+    def _rate_limit(self):
+        return Reply(429, {"message": "Rate limit exceeded"}, {"Retry-After": self.retry_after})
+
+    def _list_scores(self, query):
+        rows = self.rows
+        if self.lists_old_versions:
+            histories = [files for rows in self._files.values() for files in rows.values()]
+            rows = [
+                self._merge(files[:count]) | {"version": count}
+                for files in histories
+                for count in range(1, len(files) + 1)
+            ]
+        return list_scores(_within(self.listed_days, rows), query)
 
     def _ingest(self, body):
         successes, errors, taken = [], [], []
@@ -145,10 +177,11 @@ class LangfuseStandIn(LoopbackServer):
 
     def _delete(self, score_id):
         if self.deletes_left <= 0:
-            return Reply(429, {"message": "Rate limit exceeded"}, {"Retry-After": 1})
+            return self._rate_limit()
         if "\0" in score_id:
             return SERVER_ERROR
         self.deletes_left -= 1
+        self.deleted.append(score_id)
         due = max(time.monotonic() + self.delete_lag, self._next_delete)
         self._next_delete = due + self.seconds_per_delete if self.seconds_per_delete else 0
         self._queued.append((due, next(self._order), score_id, None))
@@ -157,7 +190,7 @@ class LangfuseStandIn(LoopbackServer):
     def _write(self, event_id, moment, body, earliest=None):
         self.accepted.append(body)
         config = next((c for c in self.configs if c["id"] == body.get("configId")), None)
-        if rules.check_against_config(body, config):
+        if rules.check_against_config(body, config) or self.drops(body):
             return  # the worker drops it, long after the reply
         body = {**body, "name": config["name"]} if config else body
         file = self._file(event_id, moment, body, earliest)
@@ -168,6 +201,7 @@ class LangfuseStandIn(LoopbackServer):
         return {
             "event_id": event_id,
             "order": next(self._order),
+            "uploaded": int(time.time()),
             "timestamp": moment.replace(microsecond=moment.microsecond // 1000 * 1000),
             "day": (earliest or moment).astimezone(UTC).date(),
             "body": body,
@@ -192,10 +226,10 @@ class LangfuseStandIn(LoopbackServer):
         return dict(merged.get(self.ties) or merged.setdefault(self.ties, self._merge(files)))
 
     def _merge(self, files):
-        by_event_id = self.ties == "event id"
-        tied = sorted(
-            files, key=lambda f: f["event_id" if by_event_id else "order"], reverse=by_event_id
-        )
+        if self.ties == "event id":
+            tied = sorted(files, key=lambda file: file["event_id"], reverse=True)
+        else:
+            tied = sorted(files, key=lambda file: (file["uploaded"], file["event_id"]))
         row = {}
         for file in sorted(tied, key=lambda file: file["timestamp"]):
             body = {**file["body"], "timestamp": file["timestamp"]}
@@ -231,6 +265,32 @@ class LangfuseStandIn(LoopbackServer):
         total = len(self.configs)
         meta = {"page": page, "limit": limit, "totalItems": total, "totalPages": -(-total // limit)}
         return Reply(200, {"data": [r for r in rows if rules.is_valid_config(r)], "meta": meta})
+
+
+class LangfuseStandIn(LoopbackServer, LangfuseProject):
+    """A server, which is also its first project."""
+
+    def __init__(self):
+        LoopbackServer.__init__(self)
+        LangfuseProject.__init__(self, self)
+        self._projects = [self]
+
+    def add_project(self):
+        self._projects.append(LangfuseProject(self))
+        return self._projects[-1]
+
+    def handle(self, request):
+        for project in self._projects:
+            if project.has_key_of(request):
+                return project.serve(request)
+        return Reply(401, {"message": "Invalid credentials"})
+
+
+def _within(days, rows):
+    if days is None:
+        return rows
+    floor = datetime.now(UTC) - timedelta(days=days)
+    return [row for row in rows if row["timestamp"] >= floor]
 
 
 def _as_score(row):

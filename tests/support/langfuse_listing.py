@@ -1,7 +1,9 @@
 """Langfuse's `GET /api/public/v3/scores`, over the rows that the stand-in has stored."""
 
 import json
+import math
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from datetime import timedelta
 
 from tests.support.langfuse_rules import zoned_time
 from tests.support.server import Reply
@@ -23,7 +25,7 @@ def list_scores(rows, query):
         rows = [row for row in rows if _position(row) < last]
     newest = {}
     for row in rows:
-        newest.setdefault(row["id"], row)
+        newest.setdefault((row["id"], row.get("version")), row)
     page, meta = list(newest.values())[:limit], {"limit": limit}
     if len(newest) > limit:
         meta["cursor"] = urlsafe_b64encode(json.dumps(_position(page[-1])).encode()).decode()
@@ -41,17 +43,19 @@ def _matches(row, query):
         return False
     if "toTimestamp" in query and row["timestamp"] >= zoned_time(query["toTimestamp"]):
         return False
-    return all(row.get(name) in query[name].split(",") for name in _FILTERS & query.keys())
+    return all(
+        row.get(name) in map(str.strip, query[name].split(",")) for name in _FILTERS & query.keys()
+    )
 
 
 def _shown(row, fields):
-    time = row["timestamp"].isoformat(timespec="milliseconds").replace("+00:00", "Z")
     data_type = row.get("dataType", "CATEGORICAL" if isinstance(row["value"], str) else "NUMERIC")
     value = bool(row["value"]) if data_type == "BOOLEAN" else row["value"]
     shown = {name: row[name] for name in ("id", "name", "source", "environment")}
     shown |= {"projectId": "p", "dataType": data_type}
-    shown["value"] = _number(value) if data_type == "NUMERIC" else value
-    shown |= dict.fromkeys(["timestamp", "createdAt", "updatedAt"], time)
+    shown["value"] = _number(_in_clickhouse(value)) if data_type == "NUMERIC" else value
+    shown |= dict.fromkeys(["timestamp", "createdAt"], _time(row["timestamp"]))
+    shown["updatedAt"] = _time(row["timestamp"] + timedelta(seconds=row.get("version", 0)))
     if "details" in fields:
         metadata = {key: _parsed(item) for key, item in row["metadata"].items()}
         metadata.pop("__proto__", None)
@@ -61,6 +65,18 @@ def _shown(row, fields):
     if "subject" in fields:
         shown["subject"] = _subject(row)
     return shown
+
+
+def _time(moment):
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _in_clickhouse(number):
+    """Its parser adds the fraction to the whole part, so the last digit can be off."""
+    whole, _, fraction = repr(abs(float(number))).partition(".")
+    if not fraction.isdigit():
+        return number
+    return math.copysign(float(whole) + float(f"0.{fraction}"), number)
 
 
 def _subject(row):

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 from scorewire import ScoreConfig, SinkUnavailable, sync_score_configs
 from scorewire.testing import check_score_config_store
 from scorewire_langfuse import LangfuseScoreConfigStore
+from tests.support.samples import Review
 from tests.support.server import LOGIN_PAGE, RESET, Reply
 
 
@@ -76,3 +77,10 @@ async def test_nul_is_removed_from_a_config(store):
     await store.create(ScoreConfig("t.f", "t", "f", "CATEGORICAL", "a\0b", categories=("c\0d",)))
     [config] = await store.configs()
     assert (config.description, config.categories) == ("ab", ("cd",))
+
+
+async def test_a_sync_waits_out_rate_limits(store, langfuse):
+    limit = Reply(429, {"message": "Rate limit exceeded"}, {"Retry-After": 0})
+    langfuse.fault = lambda _: len(langfuse.requests) % 2 == 1 and limit
+    await sync_score_configs(store, [Review])
+    assert len(langfuse.configs) == 3

@@ -93,8 +93,8 @@ async def test_scores_made_in_langfuse_keep_their_authors_and_can_be_deleted(
         "c", name="tone", value=2, timestamp=MOMENT, explanation="Curt", source={"actor": "user-1"}
     )
     assert (verdict.evaluator, verdict.version, verdict.confidence) == ("ev-1", "3", None)
-    assert (corrected.data_type, corrected.trace_id) == ("TEXT", TRACE)
-    assert corrected.source == {"actor": "user-2", "observation_id": "old-style"}
+    assert (corrected.data_type, corrected.span_id) == ("TEXT", "old-style")
+    assert corrected.source == {"actor": "user-2"}
     for score in scores:
         stub = Score(id=score.id, name="tone", value=0, data_type="NUMERIC", trace_id=TRACE)
         await langfuse_sink.delete(stub)

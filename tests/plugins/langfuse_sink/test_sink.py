@@ -135,9 +135,10 @@ async def test_a_stray_404_on_a_server_without_the_array_route_is_an_outage(
 async def test_a_direct_caller_who_rewrites_with_one_timestamp_gets_the_last_value(
     langfuse, langfuse_sink
 ):
-    for value in range(20):
-        await langfuse_sink.record([a_score(value=value, timestamp=MOMENT)])
-        assert langfuse.values == {"s1": value}
+    for value in range(5):
+        await langfuse_sink.record([a_score(f"s{n}", value=value, timestamp=MOMENT) for n in "ab"])
+        for langfuse.ties in ("event id", "upload time"):
+            assert langfuse.values == {"sa": value, "sb": value}
 
 
 @pytest.mark.parametrize("score_id", ["a/b?c#d %2F", "..", "品質"])

@@ -123,3 +123,10 @@ async def test_deletes_in_flight_run_into_the_limit_only_once(langfuse, langfuse
     assert len(langfuse.requests) == 3
     langfuse.deletes_left = 1
     await langfuse_sink.delete(a_score())
+
+
+async def test_a_key_that_is_sent_empty_loses_its_exact_copy_too(langfuse, langfuse_sink):
+    for revision, text in enumerate(['{"email": "ann@example.com"}', ""]):
+        score = a_score(source={"user": text}, revision=revision, timestamp=MOMENT)
+        await langfuse_sink.record([score])
+        assert ("ann@example.com" in str(langfuse.rows)) == bool(text)

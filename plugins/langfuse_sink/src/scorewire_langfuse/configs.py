@@ -45,9 +45,9 @@ class LangfuseScoreConfigStore(Closing):
         return [_as_config(row) for row in await self._rows()]
 
     async def create(self, config: ScoreConfig, /) -> None:
-        """One attempt: names are not unique, so a repeat would make a second config."""
+        """Repeated only after a rate limit: names are not unique, so a repeat could make two."""
         _check_name(config.name)
-        reply = await self._connection.request("POST", _PATH, json=_as_row(config))
+        reply = await self._connection.request("POST", _PATH, json=_as_row(config), patient=True)
         answer = reply.json()
         if reply.status == 400 and "message" in answer:
             cause = self._connection.redact(reply.text)
@@ -62,9 +62,8 @@ class LangfuseScoreConfigStore(Closing):
         rows: list[dict[str, Any]] = []
         for number in count(1):
             params = {"page": number, "limit": _PAGE_LENGTH}
-            page, meta = read_page(
-                self._connection, await self._connection.request("GET", _PATH, params=params)
-            )
+            reply = await self._connection.request("GET", _PATH, params=params, patient=True)
+            page, meta = read_page(self._connection, reply)
             rows += page
             # A page may be short or empty before the end, since invalid rows are left out.
             if number >= meta["totalPages"]:

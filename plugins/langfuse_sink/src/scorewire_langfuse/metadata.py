@@ -14,10 +14,17 @@ _READS_BACK_THE_SAME = re.compile(r"0|-?[1-9]\d{0,14}|true|false|null")
 
 
 def texts_that_would_change(scores: Sequence[Score]) -> set[str]:
-    """Those of the scores' metadata that would come back changed, as `1.10` does as `1.1`."""
+    """Those of the scores' metadata that would come back changed, as `1.10` does as `1.1`.
+
+    Empty text counts too: it blanks a dropped key, and must blank the key's earlier copy as well.
+    """
     texts = {text for score in scores for text in (score.evaluator, score.version) if text}
     texts.update(*[score.source.values() for score in scores])
-    return {t for t in texts if _MAYBE_JSON.fullmatch(t) and not _READS_BACK_THE_SAME.fullmatch(t)}
+    return {
+        text
+        for text in texts
+        if not text or (_MAYBE_JSON.fullmatch(text) and not _READS_BACK_THE_SAME.fullmatch(text))
+    }
 
 
 def with_exact_copies(metadata: dict[str, Any], texts: set[str]) -> dict[str, Any]:

@@ -1,16 +1,18 @@
 """Posting writes in requests of a size, and by a route, that this server takes."""
 
+import time
 from collections.abc import Sequence
 from functools import partial
 
 from scorewire import HttpConnection, find_refused
 from scorewire_langfuse.routes import ARRAY, INGESTION, ApiRoute, Reasons
-from scorewire_langfuse.writes import Write
+from scorewire_langfuse.writes import Write, sorting_last
 
 _MAX_REQUEST_BYTES = 990_000
 _NO_SUCH_ROUTE = (404, 405, 410)
 _SAMPLE_LENGTH = 32
 _FILL = 0.96
+_STORAGE_TICK = 1.0
 
 
 class _NoSuchRoute(Exception):
@@ -24,11 +26,36 @@ class Poster:
         self._connection = connection
         self._route = INGESTION
         self._max_bytes = _MAX_REQUEST_BYTES
+        self._recent: list[tuple[float, dict[str, Write]]] = []
 
     async def post(self, writes: Sequence[Write]) -> Reasons:
         """Every write is accepted or has a reason, or this raises `SinkUnavailable`."""
         if not writes:
             return {}
+        ties = self._ties_among(writes)
+        try:
+            reasons = await self._post_by_either_route(writes)
+            if ties and self._route is INGESTION:
+                reasons |= await self._post_by_either_route([sorting_last(tie) for tie in ties])
+            return reasons
+        finally:
+            now = time.monotonic()
+            recent = [(until, sent) for until, sent in self._recent if until > now]
+            self._recent = [*recent, (now + _STORAGE_TICK, {w.body["id"]: w for w in writes})]
+
+    def _ties_among(self, writes: Sequence[Write]) -> list[Write]:
+        """The writes that change what was sent within the last second, under the same time."""
+        by_id = {write.body["id"]: write for write in writes}
+        tied = {
+            score_id
+            for until, sent in self._recent
+            if until > time.monotonic()
+            for score_id in by_id.keys() & sent.keys()
+            if _is_tie(by_id[score_id], sent[score_id])
+        }
+        return [by_id[score_id] for score_id in tied]
+
+    async def _post_by_either_route(self, writes: Sequence[Write]) -> Reasons:
         route = self._route
         try:
             return await self._post_by(route, writes)
@@ -64,6 +91,11 @@ class Poster:
             if len(writes) > 1:
                 self._max_bytes = min(self._max_bytes, len(body) // 2)
         return None if len(writes) > 1 else _too_large(writes[0], body)
+
+
+def _is_tie(write: Write, earlier: Write) -> bool:
+    is_same_time = (write.timestamp, write.leap) == (earlier.timestamp, earlier.leap)
+    return is_same_time and write.body != earlier.body
 
 
 def _too_large(write: Write, body: bytes) -> Reasons:

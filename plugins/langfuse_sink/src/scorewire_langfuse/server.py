@@ -23,6 +23,18 @@ class Server:
     def is_cloud(self) -> bool:
         return f".{urlsplit(self.connection.url).hostname}".endswith(".cloud.langfuse.com")
 
+    async def project(self) -> dict[str, Any]:
+        """The project that the keys belong to. Langfuse puts no rate limit on this route."""
+        reply = await self.connection.request("GET", "/api/public/projects")
+        match reply.json().get("data"):
+            case [{"id": str()} as project] if reply.status == 200:
+                return dict(project)
+        raise self.connection.unavailable(reply)
+
+    async def destination(self) -> str:
+        url = str(httpx.URL(self.connection.url)).rstrip("/")
+        return f"{url}/project/{(await self.project())['id']}"
+
 
 def find_server(
     client: Any,

@@ -1,6 +1,8 @@
 """Scores as Langfuse takes them, checked locally and ordered so that the latest wins."""
 
+import math
 import secrets
+import sys
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -11,6 +13,7 @@ from scorewire_langfuse.metadata import texts_that_would_change, with_exact_copi
 
 _MAX_TEXT_UNITS = 500
 _MAX_ID_UNITS = 800
+_LARGEST_EXACT_INTEGER = 2**53
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _LAST_MILLISECOND = 10**15
@@ -70,6 +73,11 @@ def prepare_writes(scores: Sequence[Score], environment: str | None) -> list[Wri
     ]
 
 
+def sorting_last(write: Write) -> Write:
+    """Newer servers settle a tie within one second for the event id that sorts last."""
+    return write._replace(event_id=f"z{_clock.tick():015d}-{write.event_id}")
+
+
 def utf16_length(text: str) -> int:
     """Langfuse counts lengths as JavaScript does."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
@@ -111,7 +119,7 @@ def _body(score: Score, environment: str | None, fragile: set[str]) -> dict[str,
     body: dict[str, Any] = {
         "id": score.id,
         "name": score.name,
-        "value": _value(score),
+        "value": int(score.value) if score.data_type == "BOOLEAN" else stored_value(score),
         "dataType": score.data_type,
     }
     if score.explanation or score.revision:
@@ -129,11 +137,19 @@ def _body(score: Score, environment: str | None, fragile: set[str]) -> dict[str,
     return body
 
 
-def _value(score: Score) -> float | str:
+def stored_value(score: Score) -> bool | float | str:
     value = score.value
-    if isinstance(value, bool):
-        return int(value)
     if isinstance(value, str) and score.data_type == "TEXT":
         units = value[:_MAX_TEXT_UNITS].encode("utf-16-le")[: 2 * _MAX_TEXT_UNITS]
         return units.decode("utf-16-le", "ignore")  # drops half an emoji
-    return value
+    return stored_number(value) if isinstance(value, float) else value
+
+
+def stored_number(number: float) -> float:
+    """Rounded to the 15 digits that ClickHouse keeps: it parses 1.14 as 1.1400000000000001."""
+    if number.is_integer() and abs(number) <= _LARGEST_EXACT_INTEGER:
+        return number
+    if abs(number) < sys.float_info.min:
+        return 0.0
+    rounded = float(f"{number:.15g}")
+    return rounded if math.isfinite(rounded) else number

@@ -21,6 +21,7 @@ class InMemoryScoreSink(Closing):
     """Holds the last score of each id in `scores`."""
 
     durable = False
+    destination = "memory"
 
     def __init__(self) -> None:
         self.scores: dict[str, Score] = {}
@@ -33,6 +34,9 @@ class InMemoryScoreSink(Closing):
 
     async def flush(self) -> None:
         """Nothing is queued."""
+
+    def as_stored(self, score: Score, /) -> Score:
+        return score
 
     async def read_scores(self, *, since: datetime | None = None) -> AsyncIterator[Score]:
         for score in list(self.scores.values()):
