@@ -1,8 +1,10 @@
-"""Giving, showing, withdrawing and erasing feedback, with the mirror in the app's lifespan.
+"""An app that takes feedback on its answers, with the mirror in its lifespan.
 
+    export SCOREWIRE_SECRET=$(openssl rand -hex 32)
     SCOREWIRE_SINK=langfuse uvicorn fastapi_app:app --workers 2
 
-Every worker follows; one of them sends, and another takes over if it dies.
+Every worker follows; one of them sends, and another takes over if it dies. The app's pages load
+/feedback/v1/widget.js, and put <scorewire-feedback type="helpfulness" token="..."> by each answer.
 """
 
 import asyncio
@@ -10,20 +12,13 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Annotated
+from uuid import uuid4
 
-from fastapi import Depends, FastAPI, Header, HTTPException, Request
-from fastapi.responses import JSONResponse
+from fastapi import FastAPI, Header
 from pydantic import Field
 
-from scorewire import (
-    Feedback,
-    FeedbackMirror,
-    InvalidValue,
-    StorageError,
-    Workspace,
-    get_sink,
-    open_workspace,
-)
+from scorewire import Feedback, FeedbackMirror, get_sink, open_workspace
+from scorewire_server import create_app, token
 
 
 class Helpfulness(Feedback):
@@ -32,11 +27,14 @@ class Helpfulness(Feedback):
     reason: str | None = None
 
 
+secret = os.environ.get("SCOREWIRE_SECRET", "")
+workspace = open_workspace(os.environ.get("SCOREWIRE_WORKSPACE", "scorewire.db"))
+
+
 @asynccontextmanager
-async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+async def lifespan(_: FastAPI) -> AsyncIterator[None]:
     sink_name = os.environ.get("SCOREWIRE_SINK", "langfuse")
-    async with open_workspace(os.environ.get("SCOREWIRE_WORKSPACE", "scorewire.db")) as workspace:
-        app.state.workspace = workspace
+    async with workspace:
         mirror = FeedbackMirror(workspace, get_sink(sink_name), cursor=sink_name)
         following = asyncio.create_task(mirror.follow())
         yield
@@ -45,48 +43,20 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
             await following
 
 
-def current_workspace(request: Request) -> Workspace:
-    workspace: Workspace = request.app.state.workspace
-    return workspace
-
-
 app = FastAPI(lifespan=lifespan)
-OpenWorkspace = Annotated[Workspace, Depends(current_workspace)]
+app.mount("/feedback", create_app(workspace, secret=secret, types=[Helpfulness]))
 # Take the user from your own authentication: a header can be forged.
 User = Annotated[str, Header(alias="X-User")]
 
 
-@app.put("/traces/{trace_id}/feedback", status_code=204)
-async def give(trace_id: str, feedback: Helpfulness, user: User, workspace: OpenWorkspace) -> None:
-    """Give feedback, or edit what this user gave before."""
-    await workspace.give(feedback, actor=user, trace_id=trace_id)
-
-
-@app.get("/traces/{trace_id}/feedback")
-async def show(trace_id: str, user: User, workspace: OpenWorkspace) -> Helpfulness:
-    """This user's standing rating."""
-    if feedback := await workspace.get(Helpfulness, actor=user, trace_id=trace_id):
-        return feedback
-    raise HTTPException(404, "You have given no feedback on this trace.")
-
-
-@app.delete("/traces/{trace_id}/feedback", status_code=204)
-async def withdraw(trace_id: str, user: User, workspace: OpenWorkspace) -> None:
-    if await workspace.withdraw(Helpfulness, actor=user, trace_id=trace_id) is None:
-        raise HTTPException(404, "You have given no feedback on this trace.")
+@app.post("/answers")
+async def answer(user: User) -> dict[str, str]:
+    """An answer, and the token with which this user can rate it."""
+    text, trace_id = "Your model's answer.", uuid4().hex  # use the id of the answer's trace
+    return {"text": text, "token": token(secret, Helpfulness, actor=user, trace_id=trace_id)}
 
 
 @app.delete("/account", status_code=204)
-async def delete_account(user: User, workspace: OpenWorkspace) -> None:
+async def delete_account(user: User) -> None:
     """Wipe all that this user ever gave. The mirror then deletes it from the backend."""
     await workspace.erase(actor=user)
-
-
-@app.exception_handler(InvalidValue)
-async def refuse(_: Request, error: InvalidValue) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 422)
-
-
-@app.exception_handler(StorageError)
-async def ask_to_repeat(_: Request, __: StorageError) -> JSONResponse:
-    return JSONResponse({"detail": "Please try again."}, 503)

@@ -19,6 +19,7 @@ from tests.support.server import free_port
 from tests.support.waiting import caught_up, wait_until
 
 EXAMPLES = ROOT / "examples"
+FEEDBACK = "/feedback/v1/feedback/helpfulness"
 
 
 @pytest.fixture
@@ -27,6 +28,7 @@ def langfuse_variables(langfuse):
         LANGFUSE_BASE_URL=langfuse.url,
         LANGFUSE_PUBLIC_KEY=langfuse.public_key,
         LANGFUSE_SECRET_KEY=SECRET_KEY,
+        SCOREWIRE_SECRET="s" * 32,
     )
 
 
@@ -50,18 +52,20 @@ def test_the_web_application_under_two_workers(processes, langfuse, langfuse_var
         stderr=subprocess.PIPE,
     )
 
+    url, tokens = f"http://127.0.0.1:{port}", {}
+
     def call(method, user, **feedback):
-        url = f"http://127.0.0.1:{port}/traces/t1/feedback"
-        reply = httpx.request(method, url, json=feedback, headers={"X-User": user}, verify=False)
-        return reply.status_code
+        with httpx.Client(base_url=url, verify=False) as client:
+            headers = tokens.setdefault(user, _token_for(client, user))
+            return client.request(method, FEEDBACK, json=feedback, headers=headers).status_code
 
     try:
         started = (line for line in server.stderr if "startup complete" in line)
         assert len([next(started), next(started)]) == 2
         wait_until(lambda: _listens(port))
-        assert [call("PUT", f"user-{n}", rating=2) for n in range(20)] == [204] * 20
+        assert [call("PUT", f"user-{n}", rating=2) for n in range(20)] == [200] * 20
         wait_until(lambda: len(langfuse.values) == 20)
-        assert (call("PUT", "user-0", rating=5), call("PUT", "user-0", rating=6)) == (204, 422)
+        assert (call("PUT", "user-0", rating=5), call("PUT", "user-0", rating=6)) == (200, 422)
         assert (call("DELETE", "user-1"), call("DELETE", "user-1")) == (204, 404)
         with open_workspace(tmp_path / "scorewire.db") as workspace:
             asyncio.run(caught_up(workspace, "langfuse"))
@@ -76,15 +80,20 @@ def test_the_web_application_under_two_workers(processes, langfuse, langfuse_var
 def test_the_app_shows_a_users_rating_and_deletes_their_account(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SCOREWIRE_SINK", "memory")
-    app, path = runpy.run_path(EXAMPLES / "fastapi_app.py")["app"], "/traces/t1/feedback"
-    zoe, bob = {"X-User": "zoe"}, {"X-User": "bob"}
-    with TestClient(app) as client:
-        for user in (zoe, bob):
-            client.put(path, json={"rating": 2, "reason": f"from {user['X-User']}"}, headers=user)
-        assert client.get(path, headers=zoe).json()["reason"] == "from zoe"
-        assert client.delete("/account", headers=zoe).status_code == 204
-        assert [client.get(path, headers=user).status_code for user in (zoe, bob)] == [404, 200]
+    monkeypatch.setenv("SCOREWIRE_SECRET", "s" * 32)
+    with TestClient(runpy.run_path(EXAMPLES / "fastapi_app.py")["app"]) as client:
+        tokens = {user: _token_for(client, user) for user in ("zoe", "bob")}
+        for user, headers in tokens.items():
+            client.put(FEEDBACK, json={"rating": 2, "reason": f"from {user}"}, headers=headers)
+        assert client.get(FEEDBACK, headers=tokens["zoe"]).json()["reason"] == "from zoe"
+        assert client.delete("/account", headers={"X-User": "zoe"}).status_code == 204
+        assert [client.get(FEEDBACK, headers=h).status_code for h in tokens.values()] == [404, 200]
         assert found_in(tmp_path / "scorewire.db", "from zoe", "from bob") == ["from bob"]
+
+
+def _token_for(client, user):
+    answer = client.post("/answers", headers={"X-User": user}).json()
+    return {"Authorization": f"Bearer {answer['token']}"}
 
 
 def _listens(port):

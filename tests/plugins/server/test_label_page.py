@@ -1,0 +1,99 @@
+"""Labelling a sheet in Chromium."""
+
+import csv
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.plugins.server.models import Survey
+from tests.plugins.server.serving import start_label, values
+
+pytestmark = pytest.mark.service
+MARKUP = "<img src=x onerror=alert(1)> " + "long" * 60
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    with (tmp_path / "sheet.csv").open("w", newline="") as file:
+        rows = [[f"t{n}", f"Answer {n} {MARKUP}", ""] for n in range(1, 5)]
+        csv.writer(file).writerows([["trace_id", "answer", "rating"], *rows])
+    return file.name
+
+
+def shows(page, heading):
+    expect(page.get_by_role("heading")).to_have_text(heading)
+
+
+def press(page, key, then):
+    page.keyboard.press(key)
+    shows(page, then)
+
+
+def test_rate_skip_go_back_and_resume(processes, path, workspace, sheet, new_page):
+    _, links, _ = start_label(processes, path, sheet, "ada", "bo")
+    page = new_page(links["ada"], width=360)
+    shows(page, "Item 1 of 4")
+    expect(page.locator("dd")).to_have_text(f"Answer 1 {MARKUP}")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    press(page, "4", "Item 2 of 4")
+    page.get_by_role("button", name="Skip").click()
+    shows(page, "Item 3 of 4")
+    page.get_by_role("textbox").press_sequentially("1 typo")
+    page.keyboard.press("Escape")
+    press(page, "2", "Item 4 of 4")
+    press(page, "ArrowLeft", "Item 3 of 4")
+    expect(page.get_by_role("button", pressed=True)).to_have_accessible_name("2 of 5")
+    press(page, "2", "Item 4 of 4")
+
+    page.reload()
+    shows(page, "Item 4 of 4")
+    expect(page.locator("#tally")).to_have_text("ada · 2 of 4 rated")
+    press(page, "5", "End of the sheet")
+    page.get_by_role("button", name="Rate the rest").click()
+    shows(page, "Item 2 of 4")
+    press(page, "1", "All done")
+    assert [values(workspace, actor="ada", trace_id=f"t{n}") for n in range(1, 5)] == [
+        {"rating": 4},
+        {"rating": 1},
+        {"rating": 2, "comment": "1 typo"},
+        {"rating": 5},
+    ]
+
+    other = new_page(links["bo"])
+    shows(other, "Item 1 of 4")
+    expect(other.get_by_role("button", name="of 5", pressed=False)).to_have_count(5)
+    stranger = new_page(links["bo"][:-4])
+    expect(stranger.get_by_role("alert")).to_contain_text("no longer valid")
+
+
+def test_an_unsaved_rating_holds_the_rater_and_a_double_press_rates_once(
+    processes, path, workspace, sheet, new_page
+):
+    page = new_page(start_label(processes, path, sheet, "ada")[1]["ada"])
+    expect(page.get_by_role("button", name="3 of 5")).to_be_visible()
+    page.route("**/v1/feedback/*", lambda route: route.abort())
+    page.keyboard.press("3")
+    page.keyboard.press("ArrowRight")
+    expect(page.get_by_role("alert")).to_contain_text("not saved yet")
+    page.unroute("**/v1/feedback/*")
+    page.evaluate(
+        "for (const key of '33')"
+        " document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+    )
+    shows(page, "Item 2 of 4")
+    press(page, "ArrowRight", "Item 3 of 4")
+    assert [(score.trace_id, score.value) for score in workspace.find_sync()] == [("t1", 3)]
+
+
+def test_number_keys_go_through_several_questions(processes, path, workspace, sheet, new_page):
+    _, links, _ = start_label(processes, path, sheet, "ada", type_name=Survey.feedback_type)
+    page = new_page(links["ada"])
+    shows(page, "Item 1 of 4")
+    page.keyboard.type("09112")  # The second question has no ninth choice.
+    press(page, "Enter", "Item 2 of 4")
+    stored = workspace.get_sync(Survey, actor="ada", trace_id="t1")
+    assert (stored.recommend, stored.tone.value, stored.problems) == (
+        0,
+        "warm",
+        {"too_slow", "wrong"},
+    )
