@@ -5,9 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from scorewire import FeedbackMirror, PluginError, StorageError, Verdict
-from scorewire.testing import check_score_sink, check_storage
+from scorewire.testing import check_score_sink
 from tests.released.released_sink import DrawerSink
-from tests.released.released_storage import scorewire_storage
 from tests.support.samples import Review
 
 
@@ -25,10 +24,6 @@ async def mirror(workspace, sink):
 
 async def values(sink):
     return sorted(score.value for score in await sink.recorded())
-
-
-def test_the_storage_keeps_the_contract(shelf):
-    check_storage(lambda: scorewire_storage(shelf))
 
 
 async def test_a_second_sink_keeps_the_contract(sink):

@@ -11,11 +11,12 @@ from scorewire.mapping.score import Score
 class ScoreSink(Protocol):
     """Keeps one score per id. The last value wins, within one call too.
 
-    A sink may also have `async flush()` if it queues, `async delete(score)`, `delete_delay` in
-    seconds if its backend applies writes late, `async aclose()`, and `durable = False` if what
-    it takes may not last. `max_batch` limits the scores in one call, `concurrency` allows several
-    calls in flight, and `read_scores(*, since=None)` iterates over what the backend holds.
-    `seconds_per_delete` is the pace at which the backend works off its deletes.
+    The other parts are optional, and docs/writing-a-plugin.md has their rules:
+
+    - Writing: `async flush()`, `async delete(score)`, `async aclose()`, `max_batch`,
+      `concurrency`, `delete_delay`, `seconds_per_delete`, `durable` and `destination`.
+    - Reading back: `read_scores(*, since=None)`, `async fetch(scores)`, `as_stored(score)`,
+      `seconds_per_fetch` and `lookback_days`.
     """
 
     async def record(self, scores: Sequence[Score], /) -> None:

@@ -7,6 +7,8 @@ import pytest
 
 from scorewire.testing import ContractViolation, check_score_config_store, check_score_sink
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*outages were not checked")
+
 
 class Minimal:
     def __init__(self):

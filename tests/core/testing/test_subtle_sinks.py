@@ -13,47 +13,9 @@ import pytest
 
 from scorewire import Score, ScoresRejected, TargetsMissing, run_blocking
 from scorewire.testing import ContractViolation, check_score_config_store, check_score_sink
+from tests.core.testing.right_sink import TRACE, Right, changed, fail
 
-TRACE = "ab" * 16
-
-
-class Right:
-    """Has every optional part. Each wrong sink replaces one of its small methods."""
-
-    def __init__(self, held=None):
-        self.held = {} if held is None else held
-        self.memory = {}
-
-    def key(self, score):
-        return score.id
-
-    def stored(self, score, old):
-        return score
-
-    def listed(self, scores, since):
-        return [s for s in scores if not since or (s.timestamp and s.timestamp >= since)]
-
-    def remove(self, score):
-        self.held.pop(self.key(score), None)
-
-    def before(self, scores):
-        pass
-
-    async def record(self, scores):
-        self.before(scores)
-        for score in scores:
-            if kept := self.stored(score, self.held.get(self.key(score))):
-                self.held[self.key(score)] = kept
-
-    async def delete(self, score):
-        self.remove(score)
-
-    async def read_scores(self, *, since=None):
-        for score in self.listed(list(self.held.values()), since):
-            yield score
-
-    async def recorded(self):
-        return list(self.held.values())
+pytestmark = pytest.mark.filterwarnings("ignore:.*outages were not checked")
 
 
 async def check(sink, **options):
@@ -65,16 +27,16 @@ def sink_with(**parts):
     return type("Sink", (Right,), parts)
 
 
-def changed(score, **fields):
-    return score.model_copy(update=fields)
-
-
-def fail(error):
-    raise error
-
-
 def keyed(key):
     return sink_with(key=lambda self, score: key(score.id))
+
+
+def keyed_by(key):
+    return sink_with(key=lambda self, score: key(score))
+
+
+def name_and_target(score):
+    return score.name, score.trace_id, score.span_id, score.session_id
 
 
 def storing(stored):
@@ -149,6 +111,13 @@ class KeepsTombstones(Right):
 class MapsIdsInMemory(Right):
     def key(self, score):
         return self.memory.setdefault(score.id, object())
+
+
+class DeletesByName(Right):
+    def remove(self, score):
+        for other in list(self.held.values()):
+            if name_and_target(other) == name_and_target(score):
+                super().remove(other)
 
 
 class DeletesOnlyItsOwn(Right):
@@ -236,8 +205,8 @@ class SharesOneBuffer(Right):
 
 class BlocksInDelete(Right):
     async def delete(self, score):
-        if score.id in self.held and not score.revision:
-            time.sleep(0.5)
+        if score.id in self.held:
+            time.sleep(0.05)
         self.remove(score)
 
 
@@ -261,6 +230,10 @@ WRONG = [
     ("leaked a CancelledError", sink_with(before=lambda *_: fail(asyncio.CancelledError()))),
     ("changed the list", EmptiesItsBatch),
     ("must hold every score", RecordsLater),
+    ("one trace .* one value per target and name. Give each", keyed_by(name_and_target)),
+    ("only 2 of 3", keyed_by(lambda s: (*name_and_target(s), s.source.get("actor")))),
+    ("one session must all", keyed_by(lambda s: s.id if s.trace_id else name_and_target(s))),
+    ("withdrawal deleted another's .* one value per target and name", DeletesByName),
     ("keep its metadata", storing(lambda s, old: changed(s, confidence=s.confidence or None))),
     (
         "with a session as well",
@@ -290,7 +263,7 @@ WRONG = [
     ("a long explanation", dropping(lambda s: len(s.explanation or "") > 5000)),
     (r"delete\(\) on a span", deleting_if(lambda sink, s: not s.span_id)),
     (r"delete\(\) on a session", deleting_if(lambda sink, s: s.trace_id)),
-    ("every revision", sink_with(remove=lambda self, s: s.revision or self.held.pop(s.id, None))),
+    ("every revision", deleting_if(lambda sink, s: s.revision < 2)),
     ("need only a score's id", deleting_if(has_its_value)),
     ("recorded after its delete", KeepsTombstones),
     ("end of a long text", keyed(lambda text: text[:50])),
@@ -326,6 +299,7 @@ WRONG = [
     ("empty or looks like code", dropping(lambda s: s.value == "")),
     ("empty or looks like code", with_text(lambda text: text.lstrip("0"))),
     ("holds NUL", with_text(lambda text: fail(OSError("500")) if "\0" in text else text)),
+    ("an odd explanation", dropping(lambda s: "\0" in (s.explanation or ""))),
     ("an odd name", dropping(lambda s: len(s.name) > 250)),
     (
         "from last year",
@@ -335,7 +309,7 @@ WRONG = [
     ("4 calls in flight", SharesOneBuffer),
     ("when they run at once", RewritesEverything),
     (
-        "250 scores must arrive",
+        "1,100 scores must arrive",
         sink_with(max_batch=1, before=lambda self, _: 1 / (300 - len(self.held))),
     ),
     (
@@ -343,17 +317,20 @@ WRONG = [
         sink_with(stored=lambda self, s, old: old if old and not is_on_first_page(self, s) else s),
     ),
     (r"delete\(\) must find its score among many", deleting_if(is_on_first_page)),
-    ("blocked the event loop", sink_with(before=lambda self, scores: time.sleep(0.5))),
-    ("blocked the event loop", sink_with(before=lambda self, scores: scores and compute(0.27))),
-    ("1,200 .* blocked", sink_with(before=lambda _, scores: [time.sleep(0.0005) for _ in scores])),
+    ("blocked the event loop", sink_with(before=lambda self, scores: time.sleep(0.05))),
+    ("blocked the event loop", sink_with(before=lambda self, scores: scores and compute(0.05))),
+    ("an edit must leave the event", storing(lambda s, old: (old and time.sleep(0.05)) or s)),
+    ("1,100 .* blocked", sink_with(before=lambda _, scores: time.sleep(0.0004 * len(scores)))),
+    ("async iterator.* blocked", listing(lambda scores: time.sleep(0.05) or scores)),
     (r"delete\(\) must leave the event loop free", BlocksInDelete),
     ("must be an async iterator", ReturnsAList),
-    ("it yielded a dict", listing(lambda scores: map(dict, scores))),
-    ("holds 0 with the id", listing(lambda scores: scores[:1000])),
+    ("it gave a dict", listing(lambda scores: map(dict, scores))),
+    ("after its first page", listing(lambda scores: scores[:1000])),
+    ("after its first page", type("Sink", (listing(lambda ss: ss[:1000]),), {"max_batch": 1})),
     ("holds 2 with the id", listing(lambda scores: scores[:100] + scores[99:])),
-    ("holds 0 with the id", listing_each(lambda s: {"id": s.id.replace("/", "_")})),
-    ("each standing score once.* the deleted", ListsTheDeleted),
-    ("each standing score once.* its value", ListsFirstValues),
+    ("or change their ids", listing_each(lambda s: {"id": s.id.replace("/", "_")})),
+    ("each current score once.* the deleted", ListsTheDeleted),
+    ("each current score once.* its value", ListsFirstValues),
     ("data type and target", listing_each(lambda s: {"span_id": None})),
     ("data type and target", listing_each(lambda s: {"session_id": None})),
     ("each score's explanation", listing_each(lambda s: {"explanation": None})),
@@ -446,14 +423,14 @@ async def test_a_sink_of_one_request_per_score_is_called_within_its_limits():
 
     await check(OneByOne())
     assert (max(sizes), max(peaks)) == (1, 8)
-    assert 250 < sizes[1] < 600
+    assert 1100 < sizes[1] < 1600
 
 
 async def test_busy_threads_are_not_taken_for_a_blocked_loop():
     class Busy(Right):
         async def record(self, scores):
             if len(scores) > 1000:
-                workers = [asyncio.create_task(run_blocking(compute, 0.2)) for _ in range(4)]
+                workers = [asyncio.create_task(run_blocking(compute, 0.1)) for _ in range(4)]
                 await asyncio.sleep(0)
                 for _ in range(40):
                     time.sleep(0)  # hands the GIL over, as any system call does

@@ -3,6 +3,5 @@
 from scorewire.errors import ContractViolation
 from scorewire.testing.config_stores import check_score_config_store
 from scorewire.testing.sinks import check_score_sink
-from scorewire.testing.storages import check_storage
 
-__all__ = ["ContractViolation", "check_score_config_store", "check_score_sink", "check_storage"]
+__all__ = ["ContractViolation", "check_score_config_store", "check_score_sink"]

@@ -1,25 +1,25 @@
 """The rules for a sink that has `delete`."""
 
-import math
 from datetime import timedelta
 
 from scorewire.testing.rules import require, rule
-from scorewire.testing.sinks.blocking import TRIES, require_free_loop
+from scorewire.testing.sinks.blocking import MOST_TRIES, require_free_loop
 from scorewire.testing.sinks.trial import Trial, edited, this_second
-from scorewire.workspace.events import stub_of
+from scorewire.testing.sinks.writes import ONE_PER_NAME
 
 
 async def one_score(trial: Trial) -> None:
-    for name in ("delete_delay", "seconds_per_delete"):
-        with rule(f"{name} must be a number of seconds, 0 or more"):
-            require(0 <= float(getattr(trial.sink, name, None) or 0) < math.inf, "it is not")
-    doomed, neighbour = trial.score(), trial.score()
-    with rule("delete() must remove the score"):
-        await trial.round_trip([doomed, neighbour])
+    doomed, namesake, other = trial.score(), trial.score(), trial.score(name="check.other")
+    with rule("delete() must remove the score, given a stub with its id, name, target and time"):
+        await trial.round_trip([doomed, namesake, other])
         await trial.delete(doomed)
         require(doomed.id not in await trial.held(), "the backend still holds it")
     with rule("delete() must remove no other score"):
-        await trial.compare([neighbour])
+        await trial.compare([other])
+        require(
+            namesake.id in await trial.held(),
+            f"one rater's withdrawal deleted another's score. {ONE_PER_NAME}",
+        )
     with rule("delete() must succeed for a score that the backend does not hold"):
         await trial.delete(doomed)
         for target in trial.targets.values():
@@ -32,13 +32,12 @@ async def one_score(trial: Trial) -> None:
             await trial.delete(latest)
             await trial.compare_all()
     with rule("delete() must leave the event loop free"):
-        spares = [trial.score() for _ in range(TRIES)]
+        spares = [trial.score() for _ in range(MOST_TRIES)]
         await trial.round_trip(spares)
         await require_free_loop(lambda: trial.delete(spares.pop()))
 
 
 async def stubs(trial: Trial) -> None:
-    """All that is left of an erased score, or of one that a transform keeps from the sink."""
     with rule("delete() must need only a score's id, name, target and timestamp"):
         label = {"data_type": "CATEGORICAL", "value": "good"} if trial.keeps("CATEGORICAL") else {}
         common = {"timestamp": this_second() - timedelta(days=2), "revision": 2, **label}
@@ -49,14 +48,15 @@ async def stubs(trial: Trial) -> None:
         ]
         await trial.round_trip(scores)
         for score in scores:
-            await trial.delete(stub_of(score))
+            await trial.delete(score)
         await trial.compare_all()
 
 
 async def return_of_an_id(trial: Trial) -> None:
+    """A transform may keep one revision from the sink, which deletes it, and pass the next."""
     with rule("a score that is recorded after its delete must be stored, or refused by name"):
         score = trial.score(timestamp=this_second())
         await trial.round_trip([score])
         await trial.delete(score)
         await trial.compare_all()
-        await trial.offer([edited(score)])
+        await trial.offer([edited(score, revision=2)])

@@ -72,7 +72,7 @@ async def values(trial: Trial) -> None:
             taken = await trial.offer([trial.score(value=t, data_type=kind) for t in _TEXTS])
             await trial.compare(taken, "value", "data_type")
         with rule(f"a {kind} value that is long or holds NUL {_STORED_OR_REFUSED}"):
-            texts = ("a" * MAX_TEXT, "a" + "😀" * (MAX_TEXT - 1), "a\0b")
+            texts = ("a" * MAX_TEXT, "a" + "😀" * (MAX_TEXT - 1), "a\0b", " a b\n")
             await trial.offer([trial.score(value=text, data_type=kind) for text in texts])
 
 
@@ -80,6 +80,12 @@ async def other_parts(trial: Trial) -> None:
     with rule(f"a score with a long or an odd name {_STORED_OR_REFUSED}"):
         names = (f"check.{'long_' * 60}", "check.A b/c?d#e%f'g")
         await trial.offer([trial.score(name=name) for name in names])
+    with rule(f"a score with an odd explanation or actor {_STORED_OR_REFUSED}"):
+        scores = [trial.score(explanation=text) for text in (" a b\n", "a\0b")]
+        scores.append(trial.score(source={"actor": "Zoë O'Neil " * 30}))
+        if trial.keeps("TEXT"):
+            scores.append(trial.score(value="Text.", data_type="TEXT", explanation="Why."))
+        await trial.offer(scores)
     with rule(f"a score from last year {_STORED_OR_REFUSED}"):
         old = (this_second() - timedelta(days=400)).astimezone(timezone(timedelta(hours=-11)))
         await trial.compare(await trial.offer([trial.score(timestamp=old)]), "timestamp")

@@ -1,14 +1,12 @@
 """The rules for a backend that several calls, or several sinks, use."""
 
 from collections.abc import Callable
-from copy import copy
 
 from scorewire.mapping.score import Score
 from scorewire.ports import ScoreSink
 from scorewire.testing.rules import rule
-from scorewire.testing.sinks import reads
-from scorewire.testing.sinks.trial import Trial, edited, this_second, together
-from scorewire.toolkit.sinks import close
+from scorewire.testing.sinks import destinations, fetches, reads
+from scorewire.testing.sinks.trial import Trial, edited, opened, this_second, together
 
 _MOST_CALLS = 32
 
@@ -40,16 +38,22 @@ async def second_sink(trial: Trial, open_sink: Callable[[], ScoreSink]) -> None:
         return [trial.score(timestamp=this_second(), **t) for t in trial.targets.values()]
 
     repeated, changed, doomed = one_per_target(), one_per_target(), one_per_target()
-    second = copy(trial)  # shares what is expected
-    with rule("a second sink must open, and leave the backend as it is"):
+    with rule("the backend must hold every score"):
         await trial.round_trip([*repeated, *changed, *doomed])
-        second.sink = open_sink()
-    try:
-        if hasattr(second.sink, "read_scores"):
+    can_fetch = hasattr(trial.sink, "fetch")
+    async with opened(trial, open_sink) as second:
+        await destinations.unchanged(second)
+        if can_fetch:
+            with rule("a second sink's fetch() must return what the first recorded"):
+                await fetches.from_stubs(second, changed)
+        if trial.can_list:
             with rule("a second sink's read_scores() must list what the first recorded"):
-                second.compare_all_with(await reads.listing(second))
+                reads.require_whole(second, await reads.listing(second))
         with rule("a second sink must replace what the first recorded, not add to it"):
             await second.round_trip([*repeated, *(edited(s, value=2) for s in changed)], "value")
+        if can_fetch:
+            with rule("fetch() must ask the backend, which a second sink may have changed"):
+                await fetches.from_stubs(trial, [trial.expected[s.id] for s in changed])
         if hasattr(second.sink, "delete"):
             with rule("a second sink must delete what the first recorded"):
                 for score in doomed:
@@ -59,9 +63,6 @@ async def second_sink(trial: Trial, open_sink: Callable[[], ScoreSink]) -> None:
             await second.round_trip(newer := one_per_target())
             again = [edited(score, revision=2) for score in changed]
             await trial.round_trip([*again, *(edited(s, value=2) for s in newer)], "value")
-    finally:
-        with rule("aclose() must be async, and succeed"):
-            await close(second.sink)
     with rule("opening and closing a second sink must harm neither the first nor any score"):
         await trial.send([trial.score()])
         await trial.compare_all()

@@ -1,19 +1,33 @@
 """Calling a sink as a mirror would, and comparing its backend with what was sent."""
 
 import asyncio
+import inspect
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager
+from copy import copy
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from scorewire.errors import ContractViolation, ScoresRejected
+from scorewire.errors import ContractViolation, ScoresRejected, SinkUnavailable
 from scorewire.mapping.score import Score
-from scorewire.testing.rules import brief, require
-from scorewire.toolkit.sinks import flush
+from scorewire.ports import ScoreSink
+from scorewire.testing.rules import brief, require, rule
+from scorewire.toolkit.sinks import close, flush
 
 Item = TypeVar("Item")
 Held = Mapping[str, Sequence[Score]]
+
+_WAITS = 3
 
 
 class Trial:
@@ -24,6 +38,7 @@ class Trial:
         sink: Any,
         recorded: Callable[[], Awaitable[Iterable[Score]]],
         cannot_keep: Collection[str],
+        secrets: Collection[str],
         trace_id: str,
         span_id: str,
         session_id: str,
@@ -35,12 +50,17 @@ class Trial:
         if self.keeps("session_id"):
             self.targets["session"] = {"trace_id": None, "session_id": session_id}
         self.expected: dict[str, Score] = {}
-        self.deleted: set[str] = set()
+        self.deleted: dict[str, Score] = {}
+        """The stubs of the scores that the backend must no longer hold."""
         self.odd: set[str] = set()
         """The ids of scores that the sink may have cut, cleaned or rounded."""
         self.aliases: dict[tuple[str, object], str] = {}
         """Ids by name and value, for scores that a backend may hold under a digest of the id."""
+        self.can_list = False
+        self.destination: str | None = None
+        self.lookback_days: float | None = None
         self._recorded = recorded
+        self._secrets = secrets
 
     @property
     def max_batch(self) -> int | None:
@@ -67,8 +87,9 @@ class Trial:
             await self.sink.record(given)
             await flush(self.sink)
             require(len(given) == len(batch), "record() changed the list that it was given")
-            self.expected |= {score.id: score for score in batch}
-            self.deleted -= {score.id for score in batch}
+            for score in batch:
+                self.expected[score.id] = score
+                self.deleted.pop(score.id, None)
 
     async def offer(self, odd: Sequence[Score]) -> list[Score]:
         """Send scores that may be refused by name, between two that may not. Returns the taken."""
@@ -88,10 +109,10 @@ class Trial:
         return taken
 
     async def delete(self, score: Score) -> None:
-        await self.sink.delete(score)
+        await self.sink.delete(stub := stub_of(score))
         await flush(self.sink)
         self.expected.pop(score.id, None)
-        self.deleted.add(score.id)
+        self.deleted[score.id] = stub
 
     async def delete_or_refuse(self, score: Score) -> None:
         try:
@@ -136,16 +157,70 @@ class Trial:
                     raise ContractViolation(f"its {part} {brief(sent)} came back as {brief(kept)}")
 
     async def compare_all(self) -> None:
-        self.compare_all_with(await self.held())
+        self.compare_all_with(await self.held(), list(self.expected.values()))
 
-    def compare_all_with(self, held: Held) -> None:
-        left = sorted(self.deleted & held.keys())
+    def compare_all_with(self, held: Held, scores: Sequence[Score]) -> None:
+        left = sorted(self.deleted.keys() & held.keys())
         require(not left, f"the backend still holds the deleted {brief(left)}")
-        self.compare_with(held, self.expected.values())
-        self.compare_with(held, self.ordinary(), "value")
+        self.compare_with(held, scores)
+        self.compare_with(held, self.ordinary(scores), "value")
 
-    def ordinary(self) -> list[Score]:
-        return [score for score in self.expected.values() if score.id not in self.odd]
+    def ordinary(self, scores: Iterable[Score]) -> list[Score]:
+        return [score for score in scores if score.id not in self.odd]
+
+    def readable(self) -> list[Score]:
+        """The scores that the sink must be able to read back: those well within its lookback."""
+        days = self.lookback_days
+        return [s for s in self.expected.values() if not (days and self.is_older(s, 0.95 * days))]
+
+    def is_older(self, score: Score, days: float) -> bool:
+        age = datetime.now(UTC) - score.timestamp if score.timestamp else timedelta()
+        return age / timedelta(days=1) > days
+
+    def require_no_secret(self, text: str, what: str = "it") -> None:
+        require(not any(secret in text for secret in self._secrets), f"{what} shows a secret")
+
+
+@asynccontextmanager
+async def opened(trial: Trial, open_sink: Callable[[], ScoreSink]) -> AsyncIterator[Trial]:
+    """The same trial through another sink. Both share what is expected."""
+    other = copy(trial)
+    with rule("a second sink must open"):
+        other.sink = open_sink()
+    try:
+        yield other
+    finally:
+        with rule("aclose() must be async, and succeed"):
+            await close(other.sink)
+
+
+async def answer_of(sink: Any, name: str) -> Any:
+    """An optional part that is either a value or an async method."""
+    part = getattr(sink, name, None)
+    if not callable(part):
+        return part
+    require(inspect.isawaitable(answer := part()), "it is a method that is not async")
+    return await answer
+
+
+async def patiently(call: Callable[[], Awaitable[Item]]) -> Item:
+    """Wait as the mirror does when a sink asks for that, since real backends have quotas."""
+    for _ in range(_WAITS):
+        try:
+            return await call()
+        except SinkUnavailable as error:
+            if error.retry_after is None:
+                raise
+            await asyncio.sleep(error.retry_after)
+    return await call()
+
+
+def stub_of(score: Score) -> Score:
+    """What the mirror has left of a removed score. The removal counts as a revision."""
+    kept = score.model_dump(include={"id", "name", "trace_id", "span_id", "session_id"})
+    return Score(
+        **kept, timestamp=score.timestamp, revision=score.revision + 1, value=0, data_type="NUMERIC"
+    )
 
 
 def edited(score: Score, **changes: Any) -> Score:

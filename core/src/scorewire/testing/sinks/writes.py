@@ -1,16 +1,22 @@
 """The rules for recording and editing ordinary scores."""
 
+import math
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
 from scorewire.mapping.score import Score, ScoreDataType, ScoreValue
 from scorewire.mapping.text import MAX_EXPLANATION
 from scorewire.testing.rules import brief, require, rule
-from scorewire.testing.sinks.blocking import require_free_loop
+from scorewire.testing.sinks.blocking import BULK, require_free_loop
 from scorewire.testing.sinks.trial import Trial, edited, this_second
 from scorewire.toolkit.sinks import flush
 
-_LARGE_BATCH = 1200
+ONE_PER_NAME = (
+    "The backend seems to keep one value per target and name. Give each score a key of its own "
+    "there: put its id in an identifier field or, if there is none, add a digest of its id to the "
+    "name, and take that off again when reading"
+)
+_LARGE_BATCH = 1100  # more than the largest usual page, which is 1,000
 _MOST_CALLS = 250
 _SAMPLES: dict[ScoreDataType, tuple[ScoreValue, ...]] = {
     "NUMERIC": (4.0, 0.0, -2.5),
@@ -33,6 +39,9 @@ async def limits(trial: Trial) -> None:
         with rule(f"{name} must be a whole number, 1 or more"):
             limit = getattr(trial.sink, name, None)
             require(limit is None or (type(limit) is int and limit >= 1), f"it is {brief(limit)}")
+    for name in ("delete_delay", "seconds_per_delete", "seconds_per_fetch"):
+        with rule(f"{name} must be a number of seconds, 0 or more"):
+            require(0 <= float(getattr(trial.sink, name, None) or 0) < math.inf, "it is not")
 
 
 async def empty_batch(trial: Trial) -> None:
@@ -42,9 +51,25 @@ async def empty_batch(trial: Trial) -> None:
         await flush(trial.sink)
 
 
-async def values(trial: Trial) -> None:
+async def neighbours(trial: Trial) -> None:
     with rule("when record() and flush() have returned, the backend must hold every score"):
-        await trial.round_trip([trial.score(), trial.score()], "name")
+        await trial.round_trip([trial.score(name=f"check.{name}") for name in "ab"], "name")
+    with rule("a later call must leave earlier scores as they are"):
+        await trial.round_trip([trial.score(name="check.c")])
+        await trial.compare_all()
+    for kind, target in trial.targets.items():
+        with rule(f"scores of one name on one {kind} must all be kept"):
+            # One rater has several scores of a name when each was given with its own key.
+            scores = [trial.score(source={"actor": who}, **target) for who in ("ann", "bob", "bob")]
+            for score in scores:
+                await trial.send([score])
+            held = await trial.held()
+            kept = sum(score.id in held for score in scores)
+            require(kept in (0, 3), f"only {kept} of 3 were, so raters collide. {ONE_PER_NAME}")
+            trial.compare_with(held, scores)
+
+
+async def values(trial: Trial) -> None:
     with rule("record() and flush() must leave the event loop free"):
         await require_free_loop(lambda: trial.send([trial.score()]))
     for data_type in filter(trial.keeps, _SAMPLES):
@@ -97,6 +122,8 @@ async def replacement(trial: Trial) -> None:
         untimed = trial.score(value=5)
         await trial.round_trip([untimed])
         await trial.round_trip([edited(untimed, value=1, revision=0)], "value")
+    with rule("an edit must leave the event loop free"):
+        await require_free_loop(lambda: trial.send([edited(trial.expected[first.id])]))
     with rule("within one call, the last value of an id must win"):
         first = trial.score(value=2)
         await trial.round_trip([first, edited(first, value=3, revision=0)], "value")
@@ -161,15 +188,18 @@ async def explanations(trial: Trial) -> None:
         cleared = edited(first, explanation=None, revision=2)
         await trial.round_trip([cleared], "value", "explanation")
     with rule("a long explanation may be cut, but must not cost the score"):
-        long = trial.score(explanation="Größe 😀 " * MAX_EXPLANATION)
+        long = trial.score(explanation=("Größe 😀 " * MAX_EXPLANATION)[:MAX_EXPLANATION])
         trial.odd.add(long.id)
         await trial.round_trip([long], "value")
         kept = (await trial.held())[long.id][0].explanation
         require(kept and kept.startswith("Größe 😀"), f"it came back as {brief(kept)}")
 
 
-async def large_batch(trial: Trial) -> None:
-    size = min(_LARGE_BATCH, _MOST_CALLS * (trial.max_batch or _LARGE_BATCH))
+async def large_batch(trial: Trial) -> list[Score]:
+    """Returns those of its scores that it left as they were."""
+    size = _LARGE_BATCH
+    if trial.max_batch and not trial.can_list:  # only a listing needs that many
+        size = min(size, _MOST_CALLS * trial.max_batch)
     moment = this_second()  # one time for all, so that paging by time alone goes wrong
     scores: list[Score] = []
 
@@ -178,7 +208,7 @@ async def large_batch(trial: Trial) -> None:
         await trial.in_parallel(trial.send, trial.batches(scores[-size:]))
 
     with rule(f"a batch of {size:,} scores must arrive whole, and leave the event loop free"):
-        await require_free_loop(send)
+        await require_free_loop(send, waiting=BULK, computing=BULK)
         await trial.compare(scores, "value")
     # Whichever way a backend lists them, one end is far from its first page.
     with rule("an edit must find its score among many"):
@@ -187,3 +217,4 @@ async def large_batch(trial: Trial) -> None:
         with rule("delete() must find its score among many"):
             await trial.in_parallel(trial.delete, (scores[1], scores[-2]))
             await trial.compare_all()
+    return scores[2:-2]
