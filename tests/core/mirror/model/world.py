@@ -1,0 +1,86 @@
+"""The workspace, backend and senders that a history's steps act on."""
+
+import itertools
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from scorewire import FeedbackMirror, open_workspace
+from tests.core.mirror.model.backend import Backend
+from tests.core.mirror.model.oracle import WITHHELD, Oracle, fate_of
+from tests.core.mirror.model.senders import TIMINGS, Follower, Sink
+
+CURSOR = "model"
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What kind of backend a history has."""
+
+    delete_delay: float
+    concurrency: int
+    max_batch: int | None
+    keeps_highest_revision: bool
+
+    @classmethod
+    def drawn(cls, chance):
+        return cls(
+            delete_delay=chance.choice([0, 0.05]),
+            concurrency=chance.choice([1, 3]),
+            max_batch=chance.choice([None, None, 1, 2]),
+            keeps_highest_revision=chance.random() < 0.25,
+        )
+
+
+def withhold(score):
+    return None if fate_of(score.value) == WITHHELD else score
+
+
+class World:
+    def __init__(self, url, seed, traits, patience):
+        self.url, self.traits, self.patience = url, traits, patience
+        self.workspace = open_workspace(url)
+        self.backend = Backend(seed, keeps_highest_revision=traits.keeps_highest_revision)
+        self.oracle = Oracle()
+        self.followers, self.crashed = [], []
+        self.faults = []
+        """What sinks were handed and should not have been."""
+        self.backup = None
+        self.was_restored = False
+        self.head_at_outage = None
+        self._numbers = itertools.count()
+
+    def new_value(self, fate):
+        return f"value-{next(self._numbers):04}-{fate}"
+
+    def mirror(self, workspace=None, sink=None):
+        return FeedbackMirror(
+            workspace or self.workspace,
+            sink or self._new_sink(),
+            cursor=CURSOR,
+            transform=withhold,
+            timings=TIMINGS,
+        )
+
+    def start_follower(self, mishap=None):
+        workspace, sink = open_workspace(self.url), self._new_sink()
+        sink.mishap = mishap
+        self.followers.append(Follower(workspace, self.mirror(workspace, sink), sink))
+        return self.followers[-1]
+
+    def lively_followers(self):
+        """Those that no mishap has befallen."""
+        return [follower for follower in self.followers if not follower.sink.caught.is_set()]
+
+    def stop(self, followers):
+        for follower in list(followers):
+            self.followers.remove(follower)
+            follower.stop()
+
+    def close(self):
+        with ExitStack() as stack:
+            stack.callback(self.workspace.close)
+            for follower in self.followers + self.crashed:
+                stack.callback(follower.stop)
+
+    def _new_sink(self):
+        return Sink(self.backend, self.traits, self.oracle.outdated(), self.faults)
