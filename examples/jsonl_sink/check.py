@@ -1,5 +1,8 @@
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from scorewire import Score, get_sink
@@ -7,7 +10,8 @@ from scorewire.testing import check_score_sink
 from scorewire_jsonl import JsonLinesSink
 
 with TemporaryDirectory() as folder:
-    open_sink = partial(get_sink, "jsonl", path=f"{folder}/scores.jsonl")
+    path = Path(folder, "scores.jsonl")
+    open_sink = partial(get_sink, "jsonl", path=path)
     sink = open_sink()
     assert isinstance(sink, JsonLinesSink)
     read = sink.read
@@ -15,5 +19,20 @@ with TemporaryDirectory() as folder:
     async def recorded() -> list[Score]:
         return read()
 
-    asyncio.run(check_score_sink(sink, recorded, open_sink=open_sink))
-    print("The sink keeps the contract.")
+    @contextmanager
+    def failing(status: int) -> Iterator[None]:
+        """A file has no statuses. Its outage is a path that cannot be written."""
+        moved = path.rename(path.with_suffix(".moved"))
+        path.mkdir()
+        yield
+        path.rmdir()
+        moved.rename(path)
+
+    check = check_score_sink(
+        sink,
+        recorded,
+        failing=failing,
+        open_sink=open_sink,
+        open_elsewhere=partial(get_sink, "jsonl", path=path.with_stem("other")),
+    )
+    print(asyncio.run(check))

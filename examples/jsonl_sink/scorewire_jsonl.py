@@ -1,4 +1,4 @@
-"""A Scorewire sink that appends to a JSON Lines file. The last line of each id stands."""
+"""A Scorewire sink that appends to a JSON Lines file. The last line of each id is current."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from scorewire import Score, from_options, hookimpl, latest_by_id, run_blocking
 class JsonLinesSink:
     def __init__(self, path: Path = Path("scores.jsonl")) -> None:
         self.path = Path(path)
+        self.destination = str(self.path.resolve())
 
     async def record(self, scores: Sequence[Score]) -> None:
         # An OSError, such as a full disk, counts as an outage: the mirror tries again.
@@ -19,12 +20,12 @@ class JsonLinesSink:
         await run_blocking(self._append, b"".join(lines))
 
     def read(self) -> list[Score]:
-        standing = {}
+        current = {}
         for line in self.path.read_bytes().splitlines():
             with suppress(ValueError):  # cut short by a crash, so its batch was sent again
                 score = Score.model_validate_json(line)
-                standing[score.id] = score
-        return list(standing.values())
+                current[score.id] = score
+        return list(current.values())
 
     def _append(self, lines: bytes) -> None:
         with self.path.open("ab+") as file:

@@ -54,7 +54,8 @@ class HttpConnection:
     """Requests to one backend, from any event loop, thread or forked child.
 
     `client` makes an `httpx.Client`, once per process. With `borrowed`, it returns the
-    application's own instead, which is asked for anew each time and never closed.
+    application's own instead, which is asked for anew each time and never closed. With
+    `secret_path`, the URL's path is kept out of messages, as its query always is.
     """
 
     def __init__(
@@ -66,13 +67,19 @@ class HttpConnection:
         timeout: float,
         headers: Mapping[str, str] | None = None,
         borrowed: bool = False,
+        secret_path: bool = False,
     ) -> None:
         if not 0 < timeout < math.inf:
             raise InvalidOption(f"{backend}'s timeout must be a positive number of seconds")
         self._url, credentials = _split_credentials(backend, url)
         self._headers = _checked_headers(backend, {**credentials, **(headers or {})})
-        query_values = [pair.partition("=")[2] for pair in urlsplit(self._url).query.split("&")]
-        self._secrets = _secrets(self._headers, query_values)
+        parts = urlsplit(self._url)
+        hidden = [pair.partition("=")[2] for pair in parts.query.split("&")]
+        self._shown_url = self._url.partition("?")[0]
+        if secret_path:
+            hidden += [parts.path, *parts.path.split("/")]
+            self._shown_url = f"{parts.scheme}://{parts.netloc}"
+        self._secrets = _secrets(self._headers, hidden)
         self._passing_secrets: deque[str] = deque(maxlen=_PASSING_SECRETS_KEPT)
         self._backend = backend
         self._make_client = client
@@ -84,7 +91,7 @@ class HttpConnection:
     @property
     def url(self) -> str:
         """The address without credentials or query, which is safe to show."""
-        return self._url.partition("?")[0]
+        return self._shown_url
 
     async def request(
         self,
