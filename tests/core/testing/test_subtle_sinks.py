@@ -320,7 +320,7 @@ WRONG = [
     ("blocked the event loop", sink_with(before=lambda self, scores: time.sleep(0.05))),
     ("blocked the event loop", sink_with(before=lambda self, scores: scores and compute(0.05))),
     ("an edit must leave the event", storing(lambda s, old: (old and time.sleep(0.05)) or s)),
-    ("1,100 .* blocked", sink_with(before=lambda _, scores: time.sleep(0.0004 * len(scores)))),
+    ("1,100 .* blocked", sink_with(before=lambda _, scores: time.sleep(len(scores) // 1000 * 0.4))),
     ("async iterator.* blocked", listing(lambda scores: time.sleep(0.05) or scores)),
     (r"delete\(\) must leave the event loop free", BlocksInDelete),
     ("must be an async iterator", ReturnsAList),

@@ -78,13 +78,15 @@ async def check_score_sink(
         session_id or f"session-{uuid4()}",
     )
     await writes.limits(trial)
-    await destinations.first_answer(trial, open_elsewhere)
+    await destinations.first_answer(trial, open_sink, open_elsewhere)
     await _ordinary_scores(trial)
     await reads.first_page(trial)
     await _odd_scores(trial)
     await sharing.calls_in_flight(trial)
     if hasattr(sink, "fetch"):
         await fetches.everything(trial)
+    if failing:
+        await outages.every_status(trial, failing, open_sink)
     many = await writes.large_batch(trial)
     await _earlier_scores(trial)
     if hasattr(sink, "fetch"):
@@ -94,8 +96,8 @@ async def check_score_sink(
         await reads.since(trial)
     if open_sink:
         await sharing.second_sink(trial, open_sink)
-    if failing:
-        await outages.every_status(trial, failing, open_sink)
+    if failing and trial.can_list:
+        await outages.between_pages(trial, failing)
     await destinations.unchanged(trial)
 
     unchecked = []

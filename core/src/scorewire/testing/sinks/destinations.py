@@ -12,7 +12,11 @@ from scorewire.testing.sinks.trial import Trial, answer_of, opened, patiently
 _PASSWORD_IN_URL = re.compile(r"://[^/@\s]*:[^/@\s]+@")
 
 
-async def first_answer(trial: Trial, open_elsewhere: Callable[[], ScoreSink] | None) -> None:
+async def first_answer(
+    trial: Trial,
+    open_sink: Callable[[], ScoreSink] | None,
+    open_elsewhere: Callable[[], ScoreSink] | None,
+) -> None:
     with rule("a sink's repr must show no secret"):
         trial.require_no_secret(repr(trial.sink))
     if getattr(trial.sink, "destination", None) is None:
@@ -24,6 +28,9 @@ async def first_answer(trial: Trial, open_elsewhere: Callable[[], ScoreSink] | N
     with rule("destination is stored and shown, so it must hold no secret"):
         trial.require_no_secret(trial.destination)
         require(not _PASSWORD_IN_URL.search(trial.destination), "it has a URL with a password")
+    if open_sink:
+        async with opened(trial, open_sink) as second:
+            await unchanged(second)
     if open_elsewhere:
         async with opened(trial, open_elsewhere) as other:
             with rule("a sink that writes elsewhere must have another destination"):

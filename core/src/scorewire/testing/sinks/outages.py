@@ -33,8 +33,6 @@ async def every_status(
         # A sink that learns about its backend on first use may remember an outage's answer.
         async with opened(trial, open_sink) as fresh:
             await _outage(trial, fresh, failing, _UNAVAILABLE)
-    if trial.can_list:
-        await _outage_between_pages(trial, failing)
 
 
 async def _outage(healthy: Trial, trial: Trial, failing: Failing, status: int) -> None:
@@ -90,7 +88,7 @@ async def _facts(trial: Trial, while_failing: str) -> None:
         require(days == trial.lookback_days, f"{trial.lookback_days} became {days}")
 
 
-async def _outage_between_pages(trial: Trial, failing: Failing) -> None:
+async def between_pages(trial: Trial, failing: Failing) -> None:
     async def read_on() -> None:
         listed.extend([score async for score in scores])
         reads.require_whole(trial, reads.by_id(listed))

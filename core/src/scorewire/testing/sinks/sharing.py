@@ -5,7 +5,7 @@ from collections.abc import Callable
 from scorewire.mapping.score import Score
 from scorewire.ports import ScoreSink
 from scorewire.testing.rules import rule
-from scorewire.testing.sinks import destinations, fetches, reads
+from scorewire.testing.sinks import fetches, reads
 from scorewire.testing.sinks.trial import Trial, edited, opened, this_second, together
 
 _MOST_CALLS = 32
@@ -42,7 +42,6 @@ async def second_sink(trial: Trial, open_sink: Callable[[], ScoreSink]) -> None:
         await trial.round_trip([*repeated, *changed, *doomed])
     can_fetch = hasattr(trial.sink, "fetch")
     async with opened(trial, open_sink) as second:
-        await destinations.unchanged(second)
         if can_fetch:
             with rule("a second sink's fetch() must return what the first recorded"):
                 await fetches.from_stubs(second, changed)
