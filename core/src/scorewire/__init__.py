@@ -32,7 +32,6 @@ from scorewire.plugins.discovery import (
 from scorewire.plugins.hooks import hookimpl
 from scorewire.plugins.selection import get_config_store, get_sink, open_workspace
 from scorewire.ports import ScoreConfigStore, ScoreSink
-from scorewire.storage.port import ERASED_FORMAT_VERSION, FORMAT_VERSION, Row, Storage, Transaction
 from scorewire.toolkit.http import HttpConnection, HttpReply, basic_auth, parse_headers
 from scorewire.toolkit.options import from_options
 from scorewire.toolkit.packing import pack_metadata, typed_value, unpack_metadata
@@ -46,21 +45,21 @@ from scorewire.workspace.events import Envelope
 from scorewire.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from scorewire.mirror.draining import Counts
     from scorewire.mirror.mirror import FeedbackMirror
-    from scorewire.mirror.pacing import Timings
-    from scorewire.mirror.runner import Counts
     from scorewire.mirror.status import CursorStatus, SetAside
+    from scorewire.mirror.timings import Timings
     from scorewire.mirror.verifying import Difference, Differences
 else:
     # Loaded on first use, because most processes only give feedback.
     _MIRROR_MODULES = {
-        "Counts": "runner",
+        "Counts": "draining",
         "CursorStatus": "status",
         "Difference": "verifying",
         "Differences": "verifying",
         "FeedbackMirror": "mirror",
         "SetAside": "status",
-        "Timings": "pacing",
+        "Timings": "timings",
     }
 
     def __getattr__(name):
@@ -70,8 +69,6 @@ else:
 
 
 __all__ = [
-    "ERASED_FORMAT_VERSION",
-    "FORMAT_VERSION",
     "MAX_TEXT",
     "Closing",
     "ConfigsRefused",
@@ -89,7 +86,6 @@ __all__ = [
     "InvalidValue",
     "PluginError",
     "PluginInfo",
-    "Row",
     "Score",
     "ScoreConfig",
     "ScoreConfigStore",
@@ -100,11 +96,9 @@ __all__ = [
     "ScorewireError",
     "SetAside",
     "SinkUnavailable",
-    "Storage",
     "StorageError",
     "TargetsMissing",
     "Timings",
-    "Transaction",
     "UnsupportedField",
     "Verdict",
     "VerdictField",

@@ -10,7 +10,13 @@ from scorewire.cli.exporting import export
 from scorewire.cli.forgetting import drop_cursor, erase, mark_restored, prune, remove
 from scorewire.cli.importing import import_
 from scorewire.cli.mirroring import mirror, retry
-from scorewire.cli.options import filter_options, json_option, types_option, workspace_options
+from scorewire.cli.options import (
+    filter_options,
+    json_option,
+    refuse_repeats,
+    types_option,
+    workspace_options,
+)
 from scorewire.cli.output import (
     Failure,
     counted,
@@ -48,6 +54,14 @@ __all__ = [
 
 
 class _Commands(GroupWithPlugins):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command:
+            refuse_repeats(command, click.Context(command, ctx, name), arguments)
+        return name, command, arguments
+
     def invoke(self, ctx: click.Context) -> Any:
         usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:

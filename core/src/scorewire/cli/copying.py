@@ -25,7 +25,7 @@ def copy(source_url: str, target_url: str, workspace_id: str, as_json: bool) -> 
         open_workspace(target_url, workspace_id=workspace_id) as target,
         progress_bar("Copying", "rows") as advance,
     ):
-        copied = copy_workspace(source, target, advance)
+        copied = copy_workspace(source.database, target.database, advance)
     if as_json:
         print_json(copied._asdict())
     else:

@@ -9,7 +9,8 @@ import click
 from scorewire.cli.options import filter_options, workspace_options
 from scorewire.cli.output import harmless, progress_bar
 from scorewire.plugins.selection import open_workspace
-from scorewire.tables.exporting import CSV_HEADER, as_csv, as_json_lines
+from scorewire.tables.exporting import CSV_HEADER, as_csv, as_json_lines, exported
+from scorewire.workspace.filters import Where
 
 _SCORES_PER_WRITE = 50
 
@@ -22,10 +23,10 @@ _SCORES_PER_WRITE = 50
 @filter_options
 @workspace_options
 def export(form: str, as_json: bool, where: dict[str, Any], url: str, workspace_id: str) -> None:
-    """Write the standing scores to standard output."""
+    """Write the current scores to standard output."""
     render = as_json_lines if as_json or form == "jsonl" else as_csv
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-        scores, done = workspace.find_sync(**where), 0
+        scores, done = iter(exported(workspace.database, Where.of(where))), 0
         if render is as_csv:
             _write(CSV_HEADER)
         # Only a file is sure not to show its lines on the same terminal as the bar.

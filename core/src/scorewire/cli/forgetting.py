@@ -9,10 +9,12 @@ import click
 from scorewire.cli.options import Moment, filter_options, json_option, workspace_options
 from scorewire.cli.output import Failure, counted, print_json, say, warn
 from scorewire.errors import InvalidValue
-from scorewire.mirror.status import read_deletes, read_status
+from scorewire.mirror.status import read_deletes
 from scorewire.plugins.selection import open_workspace
-from scorewire.workspace.where import Where
-from scorewire.workspace.workspace import Workspace, prune_in_detail
+from scorewire.workspace import pruning
+from scorewire.workspace.filters import Where
+from scorewire.workspace.removing import count_out_of_reach
+from scorewire.workspace.workspace import Workspace
 
 _NAMES_SHOWN = 10
 _yes_option = click.option("-y", "--yes", is_flag=True, help="Do it without asking.")
@@ -53,22 +55,23 @@ def erase(where: dict[str, Any], yes: bool, url: str, workspace_id: str, as_json
 
 @click.command()
 @click.option("--before", type=Moment(), required=True, help="Such as 2026-03-05; UTC by default.")
+@click.option("--undelivered", is_flag=True, help="Prune although no mirror has ever run.")
 @_yes_option
 @workspace_options
 @json_option
-def prune(before: datetime, yes: bool, url: str, workspace_id: str, as_json: bool) -> None:
-    """Forget what was last stored before a date, and every cursor has delivered.
+def prune(
+    before: datetime, undelivered: bool, yes: bool, url: str, workspace_id: str, as_json: bool
+) -> None:
+    """Forget what last changed before a date, and every cursor has delivered.
 
-    Backends keep it, and it is then beyond the reach of export, report, remove and erase.
+    Backends keep it, and remove and erase still reach their copies.
     """
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-        if not read_status(workspace).cursors:
-            warn("There is no cursor, so nothing says that any backend has these events.")
-        pruned = prune_in_detail(workspace, before, in_earnest=yes)
-        if pruned.events and not yes:
-            warn("Backends keep what is pruned, and a later erase cannot reach their copies.")
-            _ask(f"Forget {counted(pruned.events, 'event')} stored before {before:%Y-%m-%d %H:%M}?")
-            pruned = prune_in_detail(workspace, before, in_earnest=True)
+        preview = pruning.preview(workspace.database, before, undelivered=undelivered)
+        if preview.events and not yes:
+            most = counted(preview.events, "event")
+            _ask(f"Forget up to {most} stored before {before:%Y-%m-%d %H:%M}?")
+        pruned = pruning.prune(workspace.database, before, undelivered=undelivered)
     if as_json:
         print_json({"pruned": pruned.events, "held_back": pruned.held_back})
         return
@@ -84,7 +87,7 @@ def prune(before: datetime, yes: bool, url: str, workspace_id: str, as_json: boo
 @workspace_options
 @json_option
 def drop_cursor(name: str, url: str, workspace_id: str, as_json: bool) -> None:
-    """Forget a cursor and its lists, so that it holds back no pruning."""
+    """Forget a cursor and its retries, so that it holds back no pruning."""
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
         workspace.drop_cursor_sync(name)
     if as_json:
@@ -116,7 +119,7 @@ def _require_filter(where: dict[str, Any]) -> None:
 
 def _show_matches(workspace: Workspace, where: dict[str, Any]) -> None:
     names = Counter(score.name for score in workspace.find_sync(**where))
-    warn(f"This matches {counted(names.total(), 'standing score')}.")
+    warn(f"This matches {counted(names.total(), 'current score')}.")
     for name, count in names.most_common(_NAMES_SHOWN):
         warn(f"  {count:>9,}  {name}")
     if len(names) > _NAMES_SHOWN:
@@ -133,7 +136,7 @@ def _ask(question: str) -> None:
 
 
 def _report(workspace: Workspace, done: str, scores: int, as_json: bool) -> None:
-    cursors, pruned = read_deletes(workspace), read_status(workspace).pruned
+    cursors, pruned = read_deletes(workspace.database), count_out_of_reach(workspace.database)
     beyond = [
         f"the backend of {each.cursor!r}, since {each.sink} has no delete()"
         for each in cursors
@@ -142,14 +145,17 @@ def _report(workspace: Workspace, done: str, scores: int, as_json: bool) -> None
     if cursors:
         beyond.append("append-only backends such as OpenTelemetry, which only get a further event")
     if pruned:
-        beyond.append(f"backends' copies of pruned feedback ({counted(pruned, 'event')} so far)")
+        beyond.append(
+            f"backends' copies of {counted(pruned, 'score')} that Scorewire 0.2 pruned, "
+            "since it kept no word of whose they were"
+        )
     to_go = {each.cursor: each.to_go for each in cursors if each.can_delete}
     if as_json:
         print_json({done: scores, "deletes_to_go": to_go, "out_of_reach": beyond})
         return
     say(f"{done.capitalize()} {counted(scores, 'score')}.")
     if not scores:
-        say("No standing score matched. Names and ids must be exact, in letter case too.")
+        say("No current score matched. Names and ids must be exact, in letter case too.")
     for name, count in to_go.items():
         say(f"The cursor {name!r} has {counted(count, 'delete')} still to go.")
     for place in beyond:

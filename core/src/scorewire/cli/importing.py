@@ -21,8 +21,8 @@ from scorewire.tables.options import ImportOptions
 from scorewire.tables.rows import Problem
 from scorewire.tables.spool import Spool, temporary_spool
 from scorewire.tables.times import UNIX_FORMATS
-from scorewire.workspace.giving import Effect
-from scorewire.workspace.pieces import RESERVED_SOURCE_KEYS
+from scorewire.workspace.drafts import RESERVED_SOURCE_KEYS
+from scorewire.workspace.editing import Effect
 
 _PROBLEMS_LISTED = 100
 _DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}

@@ -1,9 +1,11 @@
 """`scorewire mirror` and `scorewire retry`."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
+from typing import TypeVar
 
 import click
 
@@ -11,7 +13,6 @@ from scorewire.cli.options import json_option, plugin_options, workspace_options
 from scorewire.cli.output import counted, print_json, print_table, progress_bar, say, warn
 from scorewire.cli.sinks import (
     cursor_option,
-    require_transform,
     run_then_close,
     sink_argument,
     timeout_option,
@@ -22,12 +23,12 @@ from scorewire.cli.status import SURPRISE_HINT
 from scorewire.cli.tally import Tally, in_words
 from scorewire.mapping.score import Score
 from scorewire.mapping.transforms import Transform
-from scorewire.mirror.mirror import FeedbackMirror
-from scorewire.mirror.runner import Counts
+from scorewire.mirror.draining import Counts
+from scorewire.mirror.mirror import FeedbackMirror, accept_transforms
 from scorewire.mirror.status import read_status
 from scorewire.plugins.selection import get_sink, open_workspace
-from scorewire.ports import ScoreSink
-from scorewire.workspace.workspace import Workspace
+
+Result = TypeVar("Result")
 
 
 @click.command()
@@ -36,6 +37,12 @@ from scorewire.workspace.workspace import Workspace
 @click.option("--once", is_flag=True, help="Stop at the present end of the log, with a summary.")
 @transform_option
 @click.option("--no-transform", is_flag=True, help="Go on without the transform that it had.")
+@click.option(
+    "--rebind",
+    is_flag=True,
+    help="This is the cursor's backend at a new address, and these transforms are meant.",
+)
+@click.option("--no-confirm", is_flag=True, help="Do not read back what the backend accepted.")
 @timeout_option
 @plugin_options
 @workspace_options
@@ -45,8 +52,10 @@ def mirror(
     sink_name: str,
     cursor: str | None,
     once: bool,
-    transform: Transform | None,
+    transform: list[Transform],
     no_transform: bool,
+    rebind: bool,
+    no_confirm: bool,
     timeout: float,
     options: dict[str, str],
     url: str,
@@ -62,22 +71,37 @@ def mirror(
     if cursor is None and getattr(sink, "durable", True):
         cursor = sink_name
     with open_workspace(url, workspace_id=workspace_id) as workspace:
-        if cursor and not no_transform:
-            require_transform(workspace, cursor, transform)
-        if not asyncio.run(workspace.head_seq()):
+        start = asyncio.run(workspace.cursor(cursor)) if cursor else 0
+        if not (head := workspace.database.head()):
             warn(f"The workspace is empty. {SURPRISE_HINT}")
+        mirror_with = partial(
+            FeedbackMirror,
+            workspace,
+            sink,
+            cursor=cursor,
+            transform=transform,
+            confirm=not no_confirm,
+        )
+        if no_transform:
+            accept_transforms(mirror_with())
         if once:
             tally = Tally()
-            counts = run_then_close(
-                _drain(workspace, sink, cursor, transform, timeout, tally), sink
-            )
+            with progress_bar("Mirroring", "events", head - start) as advance:
+
+                def on_batch(scores: Sequence[Score], reached: int | None) -> None:
+                    tally.add(scores)
+                    if reached is not None:
+                        advance(reached - start)
+
+                work = _run(
+                    mirror_with(on_batch=on_batch), rebind, lambda m: m.drain(timeout=timeout)
+                )
+                counts = run_then_close(work, sink)
             _report(counts, tally, sink_name, cursor, as_json)
             return
         with suppress(KeyboardInterrupt):  # the usual way for a service to end
             warn(f"Mirroring to {sink_name}. Stop with Ctrl-C.")
-            run_then_close(
-                FeedbackMirror(workspace, sink, cursor=cursor, transform=transform).follow(), sink
-            )
+            run_then_close(_run(mirror_with(), rebind, FeedbackMirror.follow), sink)
         warn("Stopped.")
 
 
@@ -93,7 +117,7 @@ def mirror(
 def retry(
     sink_name: str,
     cursor: str | None,
-    transform: Transform | None,
+    transform: list[Transform],
     timeout: float,
     options: dict[str, str],
     url: str,
@@ -103,8 +127,7 @@ def retry(
     """Send again what SINK rejected."""
     cursor = cursor or sink_name
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-        read_status(workspace, cursor)  # which refuses a cursor that does not exist
-        require_transform(workspace, cursor, transform)
+        read_status(workspace.database, cursor)  # which refuses a cursor that does not exist
         sink = get_sink(sink_name, **options)
         tally = Tally()
         feedback_mirror = FeedbackMirror(
@@ -118,26 +141,12 @@ def retry(
     _report(counts, tally, sink_name, cursor, as_json)
 
 
-async def _drain(
-    workspace: Workspace,
-    sink: ScoreSink,
-    cursor: str | None,
-    transform: Transform | None,
-    timeout: float,
-    tally: Tally,
-) -> Counts:
-    start = await workspace.cursor(cursor) if cursor else 0
-    with progress_bar("Mirroring", "events", await workspace.head_seq() - start) as advance:
-
-        def on_batch(scores: Sequence[Score], reached: int | None) -> None:
-            tally.add(scores)
-            if reached is not None:
-                advance(reached - start)
-
-        feedback_mirror = FeedbackMirror(
-            workspace, sink, cursor=cursor, transform=transform, on_batch=on_batch
-        )
-        return await feedback_mirror.drain(timeout=timeout)
+async def _run(
+    mirror: FeedbackMirror, rebind: bool, work: Callable[[FeedbackMirror], Awaitable[Result]]
+) -> Result:
+    if rebind:
+        await mirror.rebind()
+    return await work(mirror)
 
 
 def _report(

@@ -8,6 +8,9 @@ from typing import Any, TypeVar
 import click
 
 from scorewire.cli.types import TypeSource
+from scorewire.errors import InvalidValue
+from scorewire.plugins.selection import open_workspace
+from scorewire.workspace.filters import Where
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -15,10 +18,36 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 def parse_pairs(
     _: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, str]:
-    parts = [pair.partition("=") for pair in pairs]
-    if not all(name.strip() and equals for name, equals, _ in parts):
-        raise click.BadParameter(f"write it as {option.metavar}")  # not echoed: it may be a secret
-    return {name.strip(): value for name, _, value in parts}
+    lists = parse_lists(_, option, pairs)
+    if repeated := [name for name, values in lists.items() if len(values) > 1]:
+        raise click.BadParameter(f"{repeated[0]} is given more than once; give it one value")
+    return {name: value for name, [value] in lists.items()}
+
+
+def parse_lists(
+    _: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, list[str]]:
+    lists: dict[str, list[str]] = {}
+    for name, equals, value in (pair.partition("=") for pair in pairs):
+        if not (name.strip() and equals):
+            raise click.BadParameter(
+                f"write it as {option.metavar}"
+            )  # not echoed: it may be secret
+        lists.setdefault(name.strip(), []).append(value)
+    return lists
+
+
+def refuse_repeats(command: click.Command, context: click.Context, arguments: list[str]) -> None:
+    """Click would keep the last value of an option that takes one, and drop the others unseen."""
+    try:
+        _, _, given = command.make_parser(context).parse_args(list(arguments))
+    except click.UsageError:  # click raises it again, with the command's usage
+        return
+    for option in given:
+        takes_one = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        if takes_one and given.count(option) > 1:
+            name = max(option.opts, key=len)
+            raise click.UsageError(f"{name} is given more than once, but takes one value", context)
 
 
 workspace_id_option = click.option(
@@ -76,16 +105,22 @@ class Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _repeatable(metavar: str, only: str) -> dict[str, Any]:
+    return {"metavar": metavar, "multiple": True, "help": f"Only {only}. Repeatable."}
+
+
 _FILTERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "actor": ("--actor", {"metavar": "NAME", "help": "Only this person's scores."}),
-    "evaluator": ("--evaluator", {"metavar": "NAME", "help": "Only this evaluator's scores."}),
-    "version": ("--version", {"metavar": "V", "help": "Only this version of an evaluator."}),
-    "type_name": (
-        "--type",
-        {"metavar": "NAME", "help": "Only this type, as review in review.rating."},
+    "actor": ("--actor", _repeatable("NAME", "this person's scores")),
+    "evaluator": ("--evaluator", _repeatable("NAME", "this evaluator's scores")),
+    "version": ("--version", _repeatable("V", "this version of an evaluator")),
+    "type_name": ("--type", _repeatable("NAME", "this type, as review in review.rating")),
+    "name": ("--score", _repeatable("NAME", "this score, such as review.rating")),
+    "trace_id": ("--trace-id", _repeatable("ID", "scores on this trace")),
+    "session_id": ("--session-id", _repeatable("ID", "scores in this session")),
+    "source": (
+        "--where",
+        _repeatable("KEY=VALUE", "scores with this in their source") | {"callback": parse_lists},
     ),
-    "trace_id": ("--trace-id", {"metavar": "ID", "help": "Only scores on this trace."}),
-    "session_id": ("--session-id", {"metavar": "ID", "help": "Only scores in this session."}),
     "since": ("--since", {"type": Moment(), "help": "Only from this time on; UTC by default."}),
     "until": ("--until", {"type": Moment(), "help": "Only before this time."}),
 }
@@ -96,9 +131,23 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def with_where(**arguments: Any) -> Any:
-        where = {name: given for name in _FILTERS if (given := arguments.pop(name)) is not None}
+        given = {name: arguments.pop(f"filter_{name}") for name in _FILTERS}
+        where = {k: list(v) if isinstance(v, tuple) else v for k, v in given.items() if v}
+        try:
+            Where.of(where)
+        except InvalidValue as error:
+            raise click.UsageError(str(error)) from None
+        if "url" in arguments:
+            _refuse_scores_as_types(where, arguments["url"], arguments["workspace_id"])
         return command(**arguments, where=where)
 
     for name, (flag, settings) in reversed(_FILTERS.items()):
-        click.option(flag, name, **settings)(with_where)
+        click.option(flag, f"filter_{name}", **settings)(with_where)
     return with_where
+
+
+def _refuse_scores_as_types(where: dict[str, Any], url: str, workspace_id: str) -> None:
+    for name in [name for name in where.get("type_name", ()) if "." in name]:
+        with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
+            if any(workspace.find_sync(name=name)) and not any(workspace.find_sync(type_name=name)):
+                raise click.UsageError(f"{name!r} is a score's name, not a type's; use --score")

@@ -13,14 +13,10 @@ from typing import Any, TypeVar
 
 import click
 
-from scorewire.cli.output import Failure
 from scorewire.errors import describe
-from scorewire.mapping.score import Score
 from scorewire.mapping.transforms import Transform, pseudonyms
-from scorewire.mirror.status import is_transformed
 from scorewire.ports import ScoreSink
 from scorewire.toolkit.sinks import close
-from scorewire.workspace.workspace import Workspace
 
 Result = TypeVar("Result")
 
@@ -35,17 +31,8 @@ def _log_tracebacks(_: click.Context, __: click.Parameter, verbose: bool) -> Non
 
 def _load_transforms(
     _: click.Context, __: click.Parameter, names: tuple[str, ...]
-) -> Transform | None:
-    steps = [_load_transform(name) for name in names]
-
-    def in_turn(score: Score) -> Score | None:
-        for step in steps:
-            if (result := step(score)) is None:
-                return None
-            score = result
-        return score
-
-    return in_turn if steps else None
+) -> list[Transform]:
+    return list(map(_load_transform, names))
 
 
 def _load_transform(name: str) -> Transform:
@@ -92,15 +79,6 @@ transform_option = click.option(
     callback=_load_transforms,
     help="Pass each score through this function, such as scorewire:without_text. Repeatable.",
 )
-
-
-def require_transform(workspace: Workspace, cursor: str, transform: Transform | None) -> None:
-    """One forgotten option must not send what the mirror keeps back."""
-    if transform is None and is_transformed(workspace, cursor):
-        raise Failure(
-            f"the cursor {cursor!r} is mirrored through a transform; give the same --transform "
-            "here, or end that with `scorewire mirror --no-transform`"
-        )
 
 
 def run_then_close(work: Coroutine[Any, Any, Result], sink: ScoreSink) -> Result:

@@ -33,7 +33,7 @@ _PENDING_LISTED = 20
     "--max-age",
     type=click.FloatRange(min=0),
     metavar="SECONDS",
-    help="Exit 1 if unsent or pending work is older.",
+    help="Exit 1 if work that is unsent, pending or set aside is older.",
 )
 @click.option(
     "--max-set-aside", type=click.IntRange(min=0), metavar="N", help="Exit 1 above N set aside."
@@ -52,9 +52,9 @@ def status(
     """Show how far each cursor has come, and what is stuck."""
     lists: dict[str, list[Stuck]] = {}
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-        head, cursors, log_age, pruned = read_status(workspace, cursor)
+        head, cursors, events, log_age = read_status(workspace.database, cursor)
         if cursor is not None:
-            set_aside, pending = read_stuck(workspace, cursor, _PENDING_LISTED)
+            set_aside, pending = read_stuck(workspace.database, cursor, _PENDING_LISTED)
             lists = {"set_aside": set_aside, "pending": pending}
     if as_json:
         result = {"workspace_id": workspace_id, "head": head, "cursors": list(map(asdict, cursors))}
@@ -67,7 +67,7 @@ def status(
     figures = [(f"the cursor {c.name!r}", c.lag, c.age_seconds, c.set_aside) for c in cursors]
     problems = []
     # Before any mirror has run, everything is unsent.
-    for name, lag, age, refused in figures or [("mirroring", head - pruned, log_age, 0)]:
+    for name, lag, age, refused in figures or [("mirroring", events, log_age, 0)]:
         if max_lag is not None and lag > max_lag:
             problems.append(f"{name} is {counted(lag, 'event')} behind, above --max-lag {max_lag}")
         if max_age is not None and age > max_age:
@@ -81,11 +81,8 @@ def status(
 
 
 def _as_data(stuck: Stuck) -> dict[str, object]:
-    of_entry = ("seq", "score_id", "reason", "attempts", "action")
-    of_score = ("name", "trace_id", "span_id", "session_id")
-    return {name: getattr(stuck.entry, name) for name in of_entry} | {
-        name: stuck.score and getattr(stuck.score, name) for name in of_score
-    }
+    target = ("name", "trace_id", "span_id", "session_id")
+    return asdict(stuck.entry) | {part: getattr(stuck.stub, part) for part in target}
 
 
 def _show(workspace_id: str, head: int, cursors: Sequence[CursorStatus]) -> None:
@@ -95,9 +92,27 @@ def _show(workspace_id: str, head: int, cursors: Sequence[CursorStatus]) -> None
         say("No cursor yet. Start one with: scorewire mirror SINK")
         return
     print_table(
-        ["Cursor", "Position", "Lag", "Oldest unsent", "Pending", "Set aside"],
+        [
+            "Cursor",
+            "Sender",
+            "Position",
+            "Lag",
+            "Oldest unsent",
+            "Pending",
+            "Unconfirmed",
+            "Set aside",
+        ],
         (
-            [c.name, c.position, c.lag, _age(c.oldest_unsent_seconds), c.pending, c.set_aside]
+            [
+                c.name,
+                "running" if c.sender_alive else "none",
+                c.position,
+                c.lag,
+                _age(c.oldest_unsent_seconds),
+                c.pending,
+                c.unconfirmed,
+                c.set_aside,
+            ]
             for c in cursors
         ),
     )
@@ -116,8 +131,8 @@ def _list(title: str, listed: Sequence[Stuck], total: int) -> None:
     say("")
     say(f"{title}:" if len(listed) >= total else f"{title}, {len(listed)} of {total:,}:")
     for entry, score in listed:
-        what = "An unreadable event" if score is None else f"{score.name} on {target_of(score)}"
+        what = f"{score.name} on {target_of(score)}"
         why = entry.reason or "it waits for its turn"
         say(f"  {'Deleting ' if entry.action == 'delete' else ''}{what}: {why}")
         attempts = counted(entry.attempts, "attempt")
-        say(f"    event {entry.seq}, score id {entry.score_id or 'unknown'}, {attempts}")
+        say(f"    event {entry.seq}, score id {entry.score_id}, {attempts}")

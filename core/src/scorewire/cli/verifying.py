@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from datetime import datetime
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -13,7 +14,6 @@ from scorewire.cli.options import Moment, json_option, plugin_options, workspace
 from scorewire.cli.output import counted, in_seconds, print_json, progress_bar, say, target_of, warn
 from scorewire.cli.sinks import (
     cursor_option,
-    require_transform,
     run_then_close,
     sink_argument,
     timeout_option,
@@ -22,13 +22,13 @@ from scorewire.cli.sinks import (
 )
 from scorewire.mapping.score import Score
 from scorewire.mapping.transforms import Transform
+from scorewire.mirror.comparing import compared_parts
 from scorewire.mirror.mirror import FeedbackMirror
-from scorewire.mirror.status import CursorStatus
 from scorewire.mirror.verifying import Difference, Differences
 from scorewire.plugins.selection import get_sink, open_workspace
 from scorewire.ports import ScoreSink
 
-_COUNTS = ("checked", "missing", "different", "leftover", "too_fresh", "awaiting_delete")
+_COUNTS = [field.name for field in fields(Differences) if field.name != "first"]
 _since_option = click.option("--since", type=Moment(), help="Only scores dated from this time on.")
 
 
@@ -48,14 +48,14 @@ def verify(
     cursor: str | None,
     repair: bool,
     since: datetime | None,
-    transform: Transform | None,
+    transform: list[Transform],
     timeout: float,
     options: dict[str, str],
     url: str,
     workspace_id: str,
     as_json: bool,
 ) -> None:
-    """Compare what was delivered to SINK with what it holds, and exit 1 if they differ.
+    """Compare the current scores with what SINK holds, and exit 0 only if they are shown to match.
 
     Give it the same --transform as the mirror has.
     """
@@ -63,7 +63,6 @@ def verify(
         open_workspace(url, workspace_id=workspace_id, create=False) as workspace,
         TemporaryFile("w+") as every_difference,  # nothing is printed unless the listing is whole
     ):
-        require_transform(workspace, cursor or sink_name, transform)
         sink = get_sink(sink_name, **options)
         if not getattr(sink, "durable", True):
             warn(
@@ -75,25 +74,25 @@ def verify(
             if as_json:
                 print(json.dumps(_as_data(difference)), file=every_difference)
 
-        async def compare() -> tuple[Differences, CursorStatus]:
-            with _progress() as advance:
-                found = await mirror.verify(
-                    since=since,
-                    repair=repair,
-                    timeout=timeout,
-                    on_difference=keep,
-                    on_progress=advance,
-                )
-            return found, await mirror.status()
-
-        found, status = run_then_close(compare(), sink)
+        with _progress() as advance:
+            comparing = mirror.verify(
+                since=since,
+                repair=repair,
+                wait=True,
+                timeout=timeout,
+                on_difference=keep,
+                on_progress=advance,
+            )
+            found = run_then_close(comparing, sink)
         queued = found.leftover if repair and hasattr(sink, "delete") else 0
         if as_json:
             counts = {name: getattr(found, name) for name in _COUNTS}
-            _print_all(counts | {"deletes_queued": queued}, every_difference)
+            _print_all(
+                counts | {"deletes_queued": queued, "is_proved": found.is_proved}, every_difference
+            )
         else:
-            _say_all(found, sink, status, queued if repair else None)
-    if found.total:
+            _say_all(found, sink, cursor or sink_name, queued if repair else None)
+    if not found.is_proved:
         raise click.exceptions.Exit(1)
 
 
@@ -149,7 +148,7 @@ def _print_all(counts: dict[str, int], differences: IO[str]) -> None:
     click.echo("]}")
 
 
-def _say_all(found: Differences, sink: ScoreSink, status: CursorStatus, queued: int | None) -> None:
+def _say_all(found: Differences, sink: ScoreSink, cursor: str, queued: int | None) -> None:
     for each in found.first:
         score = each.ours or each.theirs
         place = f"{score.name} on {target_of(score)}" if score else ""
@@ -162,12 +161,21 @@ def _say_all(found: Differences, sink: ScoreSink, status: CursorStatus, queued: 
     )
     if found.too_fresh:
         say(f"{found.too_fresh:,} more changed too recently to judge; verify again later.")
+    see = f"See: scorewire status --cursor {cursor}"
     if found.awaiting_delete:
-        say(f"Still there: {counted(found.awaiting_delete, 'removed score')}, yet to be deleted.")
-    if status.lag or status.pending or status.set_aside:
+        removed = counted(found.awaiting_delete, "removed score")
+        say(f"Still there: {removed}, yet to be deleted. {see}")
+    if found.undelivered:
+        say(f"Unsent, pending or set aside: {counted(found.undelivered, 'score')}. {see}")
+    if found.not_checkable:
         say(
-            f"Not compared: {counted(status.lag, 'unsent event')}, {status.pending:,} pending, "
-            f"{status.set_aside:,} set aside. See: scorewire status --cursor {status.name}"
+            f"Not checkable: {counted(found.not_checkable, 'score')}, older than the backend "
+            "lists. Leave those out with --since."
+        )
+    if found.lost:
+        say(
+            f"The backend has {counted(found.lost, 'score')} of this workspace that a restore "
+            "lost. Bring them back with `scorewire pull`, and repeat any erasure since the backup."
         )
     if queued is not None and found.total:
         resent = counted(found.missing + found.different, "score")
@@ -184,6 +192,6 @@ def _say_all(found: Differences, sink: ScoreSink, status: CursorStatus, queued: 
 def _how(ours: Score | None, theirs: Score | None) -> str:
     if not (ours and theirs):
         return ""
-    part = "explanation" if ours.value == theirs.value else "value"
-    there, here = getattr(theirs, part), getattr(ours, part)
-    return f": its {part} is {there!r:.60} there, and {here!r:.60} here"
+    here, there = compared_parts(ours), compared_parts(theirs)
+    part = next((part for part in here if here[part] != there[part]), "value")
+    return f": its {part} is {there[part]!r:.60} there, and {here[part]!r:.60} here"

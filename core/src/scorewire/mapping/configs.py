@@ -11,7 +11,7 @@ from scorewire.mapping.checks import checked_name, checked_text
 from scorewire.mapping.fields import type_name_of
 from scorewire.mapping.layout import Slot, slots_of
 from scorewire.mapping.score import ScoreDataType, ScoreValue
-from scorewire.mapping.text import clean_text, explanation_text
+from scorewire.mapping.text import clean_text, explanation_text, score_text
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,16 @@ def score_values(
     Raises `ValueError` for a value of the wrong kind; it is never guessed.
     """
     plan = _plan(feedback_type, type_name)
-    return [(config, scored) for config, scored, _ in _read(plan, value, value)]
+    return [(config, cut(scored)) for config, scored, _ in _read(plan, value, value)]
+
+
+def cut(value: ScoreValue) -> ScoreValue:
+    """A field's value as a sink gets it."""
+    return score_text(value) if isinstance(value, str) else value
 
 
 def scored_values(value: BaseModel, type_name: str | None = None) -> list[ScoredValue]:
-    """Each score that the judgement gives, with its explanation."""
+    """Each score that the judgement gives, with its explanation. No text is cut."""
     return _read(_plan(type(value), type_name), value, vars(value))
 
 

@@ -68,7 +68,7 @@ class ModelField:
         if self.data_type == "CATEGORICAL":
             return self._category(value) or None
         if self.data_type == "TEXT":
-            return score_text(checked_text(value, self.name))
+            return checked_text(value, self.name)
         if self.scalar is Decimal and isinstance(value, str):
             value = self._decimal(value)  # as JSON holds it
         return checked_value(value, self.data_type, self.name)

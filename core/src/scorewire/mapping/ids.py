@@ -17,6 +17,11 @@ def feedback_score_id(identity: str, field: str, generation: int) -> str:
     return _uuid5(_FEEDBACK, f"{identity}|{field}|{generation}")
 
 
+def later_score_id(first_id: str, field: str, generation: int) -> str:
+    """The id that a verdict's or a recorded score has after it was removed this many times."""
+    return feedback_score_id(f'["{first_id}"]', field, generation) if generation else first_id
+
+
 def _uuid5(namespace: bytes, name: str) -> str:
     """`str(uuid.uuid5(...))`, in a third of the time."""
     h = sha1(namespace + name.encode(), usedforsecurity=False).hexdigest()

@@ -109,11 +109,6 @@ class Score(FrozenModel):
         )
         return self
 
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        super().__setstate__(state)
-        for name in ("explanation", "subject"):  # a pickle from 0.1 lacks them
-            self.__dict__.setdefault(name, None)
-
 
 def checked_value(value: object, data_type: ScoreDataType, what: str) -> ScoreValue:
     if data_type == "NUMERIC":
@@ -140,6 +135,14 @@ def score_from_checked(fields: dict[str, Any]) -> Score:
     _set(score, "__pydantic_extra__", None)
     _set(score, "__pydantic_private__", None)
     return score
+
+
+def stub_of(score: Score) -> Score:
+    """All that a delete needs, and nothing that a person wrote."""
+    blank = {"value": 0.0, "data_type": "NUMERIC", "source": NO_SOURCE}
+    return score_from_checked(
+        vars(score) | blank | dict.fromkeys(("confidence", "explanation", "subject"))
+    )
 
 
 def as_score(score: Any) -> Score:

@@ -11,10 +11,6 @@ _MAX_NESTING = 100
 PANDAS_GAPS = ("NAType", "NaTType")
 
 
-class Uncut(str):
-    """A score's whole text, which is still to be cut to `MAX_TEXT`."""
-
-
 def clean_text(text: str) -> str:
     """Replace each lone surrogate, which UTF-8 cannot hold, with U+FFFD."""
     if text.isascii():
@@ -23,13 +19,13 @@ def clean_text(text: str) -> str:
 
 
 def score_text(text: str) -> str:
-    """Text as a score carries it: clean, and at most `MAX_TEXT` characters."""
+    """Text as a backend takes it: clean, and at most `MAX_TEXT` characters."""
     return clean_text(text[: 2 * MAX_TEXT])[:MAX_TEXT]
 
 
 def explanation_text(text: str | None) -> str | None:
-    """An explanation as a score carries it. An empty one is none."""
-    return clean_text(text[: 2 * MAX_EXPLANATION])[:MAX_EXPLANATION] if text else None
+    """An empty explanation is none."""
+    return clean_text(text) if text else None
 
 
 def plain_value(value: Any) -> Any:

@@ -1,14 +1,15 @@
 """Changing or holding back scores on their way to one sink."""
 
 import hmac
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from pydantic import ValidationError
 
 from scorewire.errors import InvalidValue, first_problem
 from scorewire.mapping.checks import FrozenDict
 from scorewire.mapping.score import STORED, Score
-from scorewire.mapping.text import MAX_TEXT, Uncut, score_text
 
 Transform = Callable[[Score], Score | None]
 
@@ -29,30 +30,55 @@ def pseudonyms(secret: str | bytes) -> Transform:
     key = secret.encode(errors="surrogateescape") if isinstance(secret, str) else secret
 
     def with_pseudonym(score: Score) -> Score:
-        if "actor" not in score.source:
+        if not score.source.get("actor"):
             return score
         pseudonym = hmac.digest(key, score.source["actor"].encode(), "sha256").hex()[:32]
         return score.model_copy(update={"source": FrozenDict(score.source, actor=pseudonym)})
 
+    with_pseudonym.__qualname__ = "pseudonyms"
     return with_pseudonym
 
 
-def transformed(transform: Transform, score: Score) -> Score | None:
-    """What a sink may see of the score. Its errors quote no text, since they are logged."""
-    try:
-        result = transform(score)
-    except Exception as error:
-        raise InvalidValue(f"the transform raised {type(error).__name__}") from error
-    if result is None:
-        return None
+def checked_transforms(given: Transform | Sequence[Transform] | None) -> tuple[Transform, ...]:
+    transforms = () if given is None else tuple(given) if isinstance(given, Sequence) else (given,)
+    if any(not callable(each) or inspect.iscoroutinefunction(each) for each in transforms):
+        raise TypeError(
+            "transform must be a plain function from a Score to a Score or None, or a list of them"
+        )
+    return transforms
+
+
+def name_of(transform: Transform) -> str:
+    """The name by which a cursor remembers a transform."""
+    while isinstance(transform, partial):
+        transform = transform.func
+    named = transform if hasattr(transform, "__qualname__") else type(transform)
+    # Our own go by their public names, which outlast a move of this file.
+    module = "scorewire" if named.__module__ == __name__ else named.__module__
+    return f"{module}:{named.__qualname__}"
+
+
+def transformed(transforms: Sequence[Transform], score: Score) -> Score | None:
+    """What a sink may see of the score. Errors quote no text, because they are logged."""
+    for transform in transforms:
+        try:
+            result = transform(score)
+        except Exception as error:
+            raise InvalidValue(f"the transform raised {type(error).__name__}") from error
+        if result is None:
+            return None
+        score = _checked(result, score)
+    return score
+
+
+def _checked(result: object, original: Score) -> Score:
+    if result is original:
+        return original
     if not isinstance(result, Score):
         raise InvalidValue(f"the transform returned a {type(result).__name__}, not a Score or None")
-    if changed := [name for name in _FIXED if getattr(result, name) != getattr(score, name)]:
+    if changed := [name for name in _FIXED if getattr(result, name) != getattr(original, name)]:
         raise InvalidValue(f"the transform changed the score's {changed[0]}, which must stay")
     fields = {name: getattr(result, name) for name in Score.model_fields}
-    was_long = type(score.value) is str and len(score.value) > MAX_TEXT  # as `record` allows
-    if isinstance(result.value, str) and (isinstance(score.value, Uncut) or not was_long):
-        fields["value"] = score_text(result.value)
     try:
         return Score.model_validate(fields, context=STORED)  # `model_copy` checks nothing
     except ValidationError as error:

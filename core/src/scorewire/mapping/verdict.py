@@ -22,7 +22,7 @@ from scorewire.mapping.checks import (
     checked_timestamp,
     trace_text,
 )
-from scorewire.mapping.configs import possible_fields, scored_values
+from scorewire.mapping.configs import cut, possible_fields, scored_values
 from scorewire.mapping.ids import verdict_score_id
 from scorewire.mapping.layout import is_within
 from scorewire.mapping.score import Confidence, FrozenModel, Score, score_from_checked
@@ -151,7 +151,7 @@ def scores(
             {
                 "id": verdict_score_id(about, evaluator, version, config.name),
                 "name": config.name,
-                "value": scored,
+                "value": cut(scored),
                 "data_type": config.data_type,
                 "trace_id": trace_id,
                 "span_id": span_id,

@@ -1,1 +1,1 @@
-"""Following the log into a sink: retrying, setting aside and deleting."""
+"""Making a backend equal to the table of scores. docs/architecture.md has the rules."""

@@ -1,106 +1,75 @@
 """The right to send for a cursor, which one sender holds at a time."""
 
-import asyncio
-from collections.abc import Hashable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import uuid4
-from weakref import WeakValueDictionary
 
-from scorewire.errors import LeaseLost, LogWentBack
-from scorewire.mirror.ledger import Ledger, Opened
-from scorewire.mirror.lists import set_aside
-from scorewire.toolkit.threads import Workers
-from scorewire.workspace.books import Action, Books
-from scorewire.workspace.history import History
-from scorewire.workspace.log import Job
-
-# One thread beats for all, since hundreds that wake together mostly wait for the interpreter.
-_shared_heart = Workers(limit=1)
-# If that is late, each database has its own, so that nothing slow elsewhere lets a lease run out.
-_hearts: WeakValueDictionary[Hashable, Workers] = WeakValueDictionary()
+from scorewire.errors import LeaseLost
+from scorewire.mirror.channel import NO_ANCHOR, Anchor, Channel, View
+from scorewire.workspace.cursors import open_cursor
+from scorewire.workspace.watching import announce_write
 
 
 class Lease:
-    """One tenure. Every read and write of the books through it checks that it still holds."""
+    """Every read and write through it checks that it still holds."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        database = ledger.cursor.database
-        self._heart = _hearts.setdefault(database.location or database, Workers(limit=4))
+    def __init__(self, channel: Channel, *, describes_sink: bool) -> None:
         self.is_lost = False
-        self._ledger = ledger
-        self._seconds = ledger.timings.lease
+        self._channel = channel
+        self._describes_sink = describes_sink
+        self._seconds = channel.timings.lease
         self._token = uuid4().hex
-        self._sought = self._released = False
-        self._recoveries = ledger.recoveries
+        self._was_sought = self._is_released = self._gave_grace = False
 
     def acquire(self) -> bool:
-        with self._ledger.opened() as (books, log):
-            self._ledger.see_head(log)  # a standby must notice a restore too
-            self._recoveries = self._ledger.recoveries
-            if not self._is_free(books):  # so that standing by writes nothing
+        channel = self._channel
+        with channel.open() as view:
+            if not self._is_free(view):  # so that standing by writes nothing
                 return False
-        self._sought = True
-        with self._ledger.opened(writing=True) as (books, _):
-            # A cancelled acquire may still be running in its thread when release comes.
-            if self._released or not self._is_free(books):
+        self._was_sought, asked = True, time.monotonic()
+        with channel.open(writing=True) as view:
+            cursor = view.cursor
+            # A cancelled acquire may still be running in its thread when `release` comes.
+            if self._is_released or not self._is_free(view):
                 return False
-            books.state.owner = self._token
-            books.state.lease_until = books.wall_clock + self._seconds
-            books.save_position(books.position)  # in case the cursor was dropped
+            if cursor.owner not in (None, self._token):
+                # If the database kept us waiting, as an erase does, it kept the owner waiting too.
+                was_blocked = time.monotonic() - asked > self._seconds / 10
+                self._gave_grace = was_blocked and not self._gave_grace
+                if self._gave_grace:
+                    return False
+                channel.note_late_calls(view, cursor.sent)
+            channel.create(view)  # it may have been dropped
+            channel.bind(cursor)
+            if self._describes_sink:
+                channel.describe_sink(cursor)
+            cursor.owner, cursor.lease_until = self._token, view.rows.wall_clock + self._seconds
             return True
 
-    async def beat(self, *, renew: bool) -> bool:
-        """Check that the lease holds, and return whether the cursor has any work."""
-        try:
-            async with asyncio.timeout(self._seconds / 10):
-                return await _shared_heart.run(self._beat, renew)
-        except TimeoutError:
-            return await self._heart.run(self._beat, renew)
-
-    def _beat(self, renew: bool) -> bool:
-        with self.opened(writing=renew) as (books, log):
-            is_behind = books.resume_after != log.head()
-            return is_behind or books.has_entries("send") or books.has_entries("delete")
-
-    def release(self) -> bool:
-        """Let another sender take over at once. False if this one did not hold the lease."""
-        self._released = True
-        if not self._sought:
-            return False
-        with self._ledger.cursor.writing(saving=False) as books:
-            held = books.state.owner == self._token
-            if held:
-                books.state.owner = None
-                books.save()
-            return held
-
     @contextmanager
-    def opened(self, *, writing: bool = False) -> Iterator[Opened]:
+    def open(self, *, writing: bool = False, planned: Anchor = NO_ANCHOR) -> Iterator[View]:
         """Writing renews the lease."""
         try:
-            with self._ledger.opened(writing=writing) as opened:
-                if self._ledger.recoveries != self._recoveries:
-                    raise LogWentBack
-                if opened.books.state.owner != self._token:
+            with self._channel.open(writing=writing, planned=planned) as view:
+                if view.cursor.owner != self._token:
                     raise LeaseLost
-                opened.books.state.lease_until = opened.books.wall_clock + self._seconds
-                yield opened
+                view.cursor.lease_until = view.rows.wall_clock + self._seconds
+                yield view
         except LeaseLost:
             self.is_lost = True
             raise
 
-    def due_jobs(self, action: Action, limit: int) -> tuple[History, list[Job]]:
-        """The pending work that is due. What the log cannot give is set aside, unless pruned."""
-        with self.opened() as (books, log):
-            due = [e for e in books.earliest(action, limit) if (e.due or 0) <= books.now]
-            history = History.read(log)
-            jobs, unreadable, pruned = self._ledger.log.jobs_for(log, due)
-        if unreadable or pruned:
-            with self.opened(writing=True) as (books, _):
-                books.remove(action, [entry.key for entry in unreadable + pruned])
-                set_aside(books, unreadable)
-            self._ledger.reporter.set_aside(unreadable)
-        return history, jobs
+    def release(self) -> None:
+        """Let another sender take over at once."""
+        self._is_released = True
+        if self._was_sought:
+            with open_cursor(self._channel.home, self._channel.name, writing=True) as rows:
+                if rows.cursor.owner == self._token:
+                    rows.cursor.owner = None
+                    rows.save()
+            announce_write(self._channel.database)
 
-    def _is_free(self, books: Books) -> bool:
-        return books.state.owner == self._token or not books.is_leased(max(60, 2 * self._seconds))
+    def _is_free(self, view: View) -> bool:
+        is_leased = view.cursor.is_leased(view.rows.wall_clock, max(60, 2 * self._seconds))
+        return view.cursor.owner == self._token or not is_leased

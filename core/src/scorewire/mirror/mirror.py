@@ -1,51 +1,50 @@
 """The mirror: what applications call to get a workspace's scores into a sink."""
 
-import inspect
-from collections.abc import AsyncIterator, Callable
+import asyncio
+import math
+from collections.abc import AsyncIterator, Callable, Sequence
 from datetime import datetime
 from functools import partial
 
-from scorewire.errors import (
-    InvalidValue,
-    PluginError,
-    ScoresRejected,
-    SinkUnavailable,
-    describe,
-)
+from scorewire.errors import InvalidValue, PluginError, ScoresRejected, SinkUnavailable, describe
 from scorewire.mapping.checks import checked_timestamp
 from scorewire.mapping.score import Score, as_score
-from scorewire.mapping.transforms import Transform, transformed
-from scorewire.mirror.ledger import Ledger
-from scorewire.mirror.outlet import limit_of
-from scorewire.mirror.pacing import Goal, Timings, in_thread
+from scorewire.mapping.transforms import Transform, checked_transforms
+from scorewire.mirror import status
+from scorewire.mirror.channel import Channel
+from scorewire.mirror.draining import Counts, drain, stalled
+from scorewire.mirror.outlet import Outlet
+from scorewire.mirror.repairing import queue_repairs
 from scorewire.mirror.reporting import OnBatch, Reporter, untraced
-from scorewire.mirror.runner import Counts, Runner
-from scorewire.mirror.status import CursorStatus, SetAside, cursor_status, read_set_aside
+from scorewire.mirror.schedule import Goal
+from scorewire.mirror.serving import serve
+from scorewire.mirror.status import CursorStatus, SetAside
+from scorewire.mirror.timings import Timings, in_thread, until_it_works
 from scorewire.mirror.verifying import Comparison, Difference, Differences, OnProgress
 from scorewire.ports import ScoreSink
-from scorewire.storage.sqlite import SQLiteStorage
-from scorewire.storage.sqlite_file import IN_MEMORY
 from scorewire.toolkit.sinks import flush
 from scorewire.toolkit.tasks import running
-from scorewire.workspace.books import Cursor, require_cursor
-from scorewire.workspace.database import PAGE_LENGTH, Database, checked_count, checked_label
+from scorewire.workspace.cursors import Cursor
+from scorewire.workspace.database import PAGE_LENGTH, checked_count, checked_label, chunks
 from scorewire.workspace.events import Envelope, scores_of
-from scorewire.workspace.log import Log
-from scorewire.workspace.recording import record_scores
+from scorewire.workspace.recording import record
 from scorewire.workspace.watching import announce_write
 from scorewire.workspace.workspace import Workspace
 
+_DIFFERENCES_NAMED = 100
+
 
 class FeedbackMirror:
-    """Delivers each standing score of a workspace to a sink, at least once.
+    """Delivers each current score of a workspace to a sink, at least once.
 
-    `cursor` names the saved position, and each sink needs a name of its own. An unused name
-    replays the whole log. With None nothing is saved, and every run starts at the beginning.
+    `cursor` names the saved position, and each backend needs a name of its own. An unused name
+    sends everything. With None nothing is saved, and every run starts at the beginning.
 
-    `transform(score)` returns what the sink is to get in its place, or None to keep it back.
+    `transform(score)` returns what the sink is to get in its place, or None to keep it back. A
+    list of them runs in order. `confirm=False` spares a sink that has `fetch` all reads.
 
     `on_batch(scores, seq)` is told of each batch that this mirror delivered, and of the position
-    that it reached if the batch came from the log.
+    that it reached if the cursor moved.
     """
 
     def __init__(
@@ -54,71 +53,83 @@ class FeedbackMirror:
         sink: ScoreSink,
         *,
         cursor: str | None,
-        transform: Transform | None = None,
+        transform: Transform | Sequence[Transform] | None = None,
+        confirm: bool = True,
         timings: Timings | None = None,
         on_batch: OnBatch | None = None,
     ) -> None:
         if not isinstance(sink, ScoreSink):
             raise TypeError(f"a {type(sink).__name__} has no record(); get a sink from get_sink()")
-        if transform is not None and (
-            not callable(transform) or inspect.iscoroutinefunction(transform)
-        ):
-            raise TypeError("transform must be a plain function from a Score to a Score or None")
-        limit_of(sink, "concurrency")
-        self._max_batch = limit_of(sink, "max_batch")
-        database = workspace.database
-        self._ledger = Ledger(
-            Log(database, cursor, for_transform=transform is not None),
-            _unsaved_cursor()
-            if cursor is None
-            else Cursor(database, checked_label(cursor, "cursor")),
-            sink,
-            timings or Timings(),
+        timings = timings or Timings()
+        self._outlet = Outlet(sink, checked_transforms(transform), timings.call_timeout)
+        self._channel = Channel(
+            workspace.database,
+            None if cursor is None else checked_label(cursor, "cursor"),
+            self._outlet,
+            timings,
             Reporter(workspace.workspace_id, cursor, on_batch),
+            confirm=confirm,
         )
-        self._runner = Runner(self._ledger, transform)
 
     async def follow(self, *, after_seq: int | None = None) -> None:
         """Mirror what lies after the cursor, then each new event, until cancelled.
 
         Every worker may call this: one sends, and the others stand by.
         """
-        ledger = self._ledger
-        with untraced():
-            await ledger.persist(partial(ledger.start, self._starting_point(after_seq)))
-            with ledger.reporter.observing(self._status):
-                async with running(self._runner.serve(Goal())) as serving:
-                    await serving
+        channel, start = self._channel, self._starting_point(after_seq)
+        with untraced(), channel.reporter.observing(self._status):
+            await self._introduce(None)
+            await channel.persist(partial(channel.start, start))
+            async with running(serve(channel, Goal())) as serving:
+                await serving
 
     async def drain(self, *, after_seq: int | None = None, timeout: float | None = 60) -> Counts:
         """Mirror up to the present head, with whatever pending work is due.
 
         Raises `SinkUnavailable` after `timeout` seconds without progress.
         """
-        ledger = self._ledger
+        channel, start = self._channel, self._starting_point(after_seq)
         with untraced():
-            head, totals = await in_thread(ledger.start, self._starting_point(after_seq))
-            return await self._runner.work_until_done(
-                totals, head, timeout, leave_pending=ledger.is_saved
-            )
+            await self._introduce(timeout)
+            view = await in_thread(channel.start, start)
+            goal = Goal(view.log.head, _patience(timeout), confirm_by=view.now)
+            return await drain(channel, goal, view.cursor, leave_pending=channel.is_saved)
+
+    async def retry(self, *, timeout: float | None = 60) -> Counts:
+        """Try again what was set aside, unless it was since edited or withdrawn."""
+
+        def make_due() -> Cursor:
+            with self._channel.open(writing=True, checked=False) as view:
+                self._channel.create(view)
+                self._channel.bind(view.cursor)
+                view.rows.retry_set_aside()
+            return view.cursor
+
+        with untraced():
+            await self._introduce(timeout)
+            return await self._do_pending(await in_thread(make_due), timeout)
+
+    async def rebind(self) -> None:
+        """Say that this is the same backend at a new address, or that the transforms are meant."""
+        with untraced():
+            await self._outlet.introduce()
+            await in_thread(partial(self._rebind, destination=True))
 
     async def scores(self, envelope: Envelope) -> list[Score]:
         """The envelope's scores as they were given, without recording them."""
-        return scores_of(envelope, self._ledger.log.database.workspace_id)
+        return scores_of(envelope, self._channel.database.workspace_id)
 
     async def mirror(self, envelope: Envelope) -> list[Score]:
         """Record the envelope's scores, and return them. No cursor moves, and errors are yours."""
-        sink, transform = self._ledger.sink, self._runner.transform
-        if transform is None:
-            scores = await self.scores(envelope)
-        else:
-            whole = self._ledger.log.scores(envelope)
-            scores = [shown for score in whole if (shown := transformed(transform, score))]
+        outlet, is_recorded = self._outlet, envelope.event.type == "scores_recorded"
         with untraced():
-            step = self._max_batch or len(scores) or 1
-            for start in range(0, len(scores), step):
-                await sink.record(scores[start : start + step])
-                await flush(sink)
+            if self._channel.is_saved:
+                await in_thread(self._check_transforms)
+            shown = (outlet.shown(s, is_recorded=is_recorded) for s in await self.scores(envelope))
+            scores = [score for score in shown if score is not None]
+            for batch in chunks(scores, outlet.max_batch or len(scores) or 1):
+                await outlet.sink.record(batch)
+                await flush(outlet.sink)
         return scores
 
     async def status(self) -> CursorStatus:
@@ -127,42 +138,51 @@ class FeedbackMirror:
             return await in_thread(self._status)
 
     async def set_aside(self) -> list[SetAside]:
-        """What the sink rejected, in the log's order."""
-        with untraced():
-            return await in_thread(read_set_aside, self._ledger.cursor)
+        """What the sink rejected or never stored, in the log's order."""
 
-    async def retry(self, *, timeout: float | None = 60) -> Counts:
-        """Try again what was set aside, unless it was since edited or withdrawn."""
+        def read() -> list[SetAside]:
+            with self._channel.open(checked=False) as view:
+                return [stuck.entry for stuck in status.set_aside(view.rows, view.tables, view.log)]
+
         with untraced():
-            totals = (await in_thread(self._runner.snapshot)).state
-            await in_thread(self._ledger.make_due_again)
-            return await self._runner.work_until_done(totals, 0, timeout, leave_pending=True)
+            return await in_thread(read)
 
     async def verify(
         self,
         *,
         since: datetime | None = None,
         repair: bool = False,
+        wait: bool = False,
         timeout: float | None = 60,
         on_difference: Callable[[Difference], None] = lambda _: None,
         on_progress: OnProgress = lambda *_: None,
     ) -> Differences:
-        """Compare what this cursor has delivered with what the backend holds.
+        """Compare the current scores with what the backend holds.
 
-        `repair` then sends or deletes what differs, as pending work of the cursor. The callbacks
-        may be called from other threads.
+        `wait` looks a second time, after the sink's delay, if something was too fresh to judge.
+        `repair` then sends or deletes what differs, as pending work of the cursor.
         """
-        pages = self._backends_scores("verified", checked_timestamp(since))
+        channel, since = self._channel, checked_timestamp(since, "since")
+        listing = self._listing("verified", since)
         with untraced():
-            totals = (await in_thread(self._runner.snapshot)).state
-            comparison = Comparison(
-                self._ledger, self._runner.transform, since, repair, on_difference, on_progress
-            )
-            found = await comparison.run(pages)
-            if repair and found.total:
-                announce_write(self._ledger.log.database)
-                await self._runner.work_until_done(totals, 0, timeout, leave_pending=True)
-        return found
+            await self._outlet.introduce()
+            comparison = Comparison(channel, since)
+            await comparison.run(listing(), on_progress)
+            if wait and comparison.worth_waiting:
+                channel.reporter.waiting(comparison.worth_waiting)
+                await asyncio.sleep(comparison.worth_waiting)
+                comparison = Comparison(channel, since, comparison.head)
+                await comparison.run(listing(), on_progress)
+            first: list[Difference] = []
+            for page in comparison.differences():
+                first += page[: _DIFFERENCES_NAMED - len(first)]
+                for difference in page:
+                    on_difference(difference)
+                if repair:
+                    await in_thread(queue_repairs, channel, page)
+            if repair and first:
+                await self._do_pending(comparison.cursor, timeout)
+        return Differences(**comparison.counts, first=tuple(first))
 
     async def pull(
         self, *, since: datetime | None = None, on_progress: OnProgress = lambda *_: None
@@ -171,29 +191,76 @@ class FeedbackMirror:
 
         This cursor never sends them back, but deletes them when they are removed here.
         """
-        ledger = self._ledger
-        pages = self._backends_scores("pulled from", checked_timestamp(since))
-        if not ledger.is_saved:
+        channel, since = self._channel, checked_timestamp(since, "since")
+        listing = self._listing("pulled from", since)
+        if not channel.is_saved:
             raise InvalidValue("pull() needs a named cursor, so as never to send its scores back")
+
+        def start() -> None:  # it sends nothing, so it needs no transform
+            with channel.open(writing=True, checked=False) as view:
+                channel.create(view)
+                channel.bind_destination(view.cursor)
+
         pulled = listed = 0
         with untraced():
-            await in_thread(ledger.start, None, sending=False)
-            async for page in pages:
+            await self._outlet.introduce()
+            await in_thread(start)
+            if (since.timestamp() if since else -math.inf) < self._outlet.horizon:
+                channel.reporter.cannot_pull_before(self._outlet.horizon)
+            async for page in listing():
                 pulled += await in_thread(self._keep_pulled, page)
                 on_progress("Pulling", listed := listed + len(page), None)
         return pulled
 
-    def _keep_pulled(self, scores: list[Score]) -> int:
-        log = self._ledger.log
-        try:
-            return record_scores(log.database, scores, log.cursor)
-        except ScoresRejected as error:
-            self._ledger.reporter.cannot_pull(error)
-            rest = [score for score in scores if score.id not in error.reasons]
-            return record_scores(log.database, rest, log.cursor)
+    async def _introduce(self, timeout: float | None) -> None:
+        """Nothing is sent before the sink has said where it writes, so an outage is waited out."""
+        channel, causes = self._channel, ["the sink has not said where it writes"]
 
-    def _backends_scores(self, doing: str, since: datetime | None) -> AsyncIterator[list[Score]]:
-        sink = self._ledger.sink
+        async def ask() -> None:
+            try:
+                await self._outlet.introduce()
+            except SinkUnavailable as error:
+                channel.reporter.failed(error)
+                if str(error) != causes[-1]:
+                    causes[:] = [str(error)]
+                    await channel.persist(partial(channel.start, error=causes[0]))
+                raise
+
+        try:
+            async with asyncio.timeout(timeout):
+                await until_it_works(ask, channel.timings, lambda e: isinstance(e, SinkUnavailable))
+        except TimeoutError:
+            raise stalled(timeout or 0, causes[-1]) from None
+
+    async def _do_pending(self, start: Cursor, timeout: float | None) -> Counts:
+        announce_write(self._channel.database)
+        goal = Goal(0, _patience(timeout), confirm_by=-1, is_mirroring=False)
+        return await drain(self._channel, goal, start, leave_pending=True)
+
+    def _rebind(self, *, destination: bool) -> None:
+        with self._channel.open(writing=True, checked=False) as view:
+            self._channel.create(view)
+            view.cursor.transforms = self._outlet.transform_names
+            if destination:
+                view.cursor.destination = self._outlet.destination
+
+    def _check_transforms(self) -> None:
+        with self._channel.open(checked=False) as view:
+            self._channel.bind_transforms(view.cursor)
+
+    def _keep_pulled(self, scores: list[Score]) -> int:
+        store = partial(record, self._channel.database, pulled_by=self._channel.name)
+        try:
+            outcomes = store(scores)
+        except ScoresRejected as error:
+            self._channel.reporter.cannot_pull(error)
+            outcomes = store([score for score in scores if score.id not in error.reasons])
+        return sum(outcome.effect != "unchanged" for outcome in outcomes.values())
+
+    def _listing(
+        self, doing: str, since: datetime | None
+    ) -> Callable[[], AsyncIterator[list[Score]]]:
+        sink = self._outlet.sink
         if not hasattr(sink, "read_scores"):
             raise PluginError(
                 f"{type(sink).__name__} has no read_scores(), so its backend cannot be {doing}; "
@@ -215,21 +282,23 @@ class FeedbackMirror:
                 raise SinkUnavailable(f"the listing broke off: {describe(error)}") from error
             yield page
 
-        return pages()
+        return pages
 
     def _status(self) -> CursorStatus:
-        with self._ledger.opened(checked=False) as (books, log):
-            require_cursor(books.transaction, books.cursor)
-            return cursor_status(books, log)
+        with self._channel.open(checked=False) as view:
+            view.rows.require()
+            return status.cursor_status(view.rows, view.tables, view.log)
 
     def _starting_point(self, after_seq: int | None) -> int | None:
         if after_seq is not None:
             return checked_count(after_seq, "after_seq")
-        return None if self._ledger.is_saved else 0
+        return None if self._channel.is_saved else 0
 
 
-def _unsaved_cursor() -> Cursor:
-    storage = SQLiteStorage(IN_MEMORY)
-    with untraced():
-        storage.open(create=True)
-    return Cursor(Database(storage, "unsaved"), "unsaved")
+def accept_transforms(mirror: FeedbackMirror) -> None:
+    """`--no-transform`: the half of `rebind` that leaves the destination checked."""
+    mirror._rebind(destination=False)
+
+
+def _patience(timeout: float | None) -> float:
+    return math.inf if timeout is None else timeout

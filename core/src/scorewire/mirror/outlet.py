@@ -1,62 +1,120 @@
-"""The one way to a sink: through the transform, and with as many calls in flight as it allows."""
+"""The one way to a sink: through the transforms, and with a time limit."""
 
 import asyncio
+import inspect
+import math
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Coroutine, Sequence
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from scorewire.errors import InvalidValue, ScoresRejected, SinkUnavailable, describe
-from scorewire.mapping.score import Score
-from scorewire.mapping.transforms import Transform, transformed
-from scorewire.mirror.pacing import in_thread
+from scorewire.mapping.score import Score, as_score, stub_of
+from scorewire.mapping.text import MAX_EXPLANATION, MAX_TEXT
+from scorewire.mapping.transforms import Transform, name_of, transformed
 from scorewire.ports import ScoreSink
 from scorewire.toolkit.sinks import flush
-from scorewire.toolkit.tasks import is_cancelled, running
-from scorewire.workspace.events import stub_of
+from scorewire.toolkit.tasks import is_cancelled
 
-Item = TypeVar("Item")
-Reply = ScoresRejected | SinkUnavailable | None
-"""None is acceptance. Beside a rejection, nothing is claimed of the other scores."""
+Result = TypeVar("Result")
 
 
 class Outlet:
-    """Shared by one tenure's sender and deleter."""
+    """Its calls raise `ScoresRejected` for particular scores, and else only `SinkUnavailable`."""
 
-    def __init__(self, sink: ScoreSink, transform: Transform | None, timeout: float) -> None:
-        self.max_batch = limit_of(sink, "max_batch")
-        self.concurrency = limit_of(sink, "concurrency") or 1
-        self.transform = transform
-        self._sink = sink
+    def __init__(self, sink: ScoreSink, transforms: Sequence[Transform], timeout: float) -> None:
+        self.sink = sink
+        self.transforms = transforms
+        self.transform_names = sorted(set(map(name_of, transforms)))
+        self.max_batch = _limit(sink, "max_batch")
+        self.concurrency = _limit(sink, "concurrency") or 1
+        self.destination: str | None = None
+        self._lookback_days: float | None = None
         self._timeout = timeout
-        self._flushing = asyncio.Lock()
-        self._transforming = asyncio.Lock()
         self._failed_flushes = 0
+        self._flush_locks: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 
-    async def send(self, scores: list[Score]) -> Reply:
-        return await self._reply(self._record(scores), scores)
+    @property
+    def _flushing(self) -> asyncio.Lock:
+        """One for each event loop, because a mirror may be run by several in turn."""
+        return self._flush_locks.setdefault(asyncio.get_running_loop(), asyncio.Lock())
 
-    async def delete(self, score: Score) -> Reply:
-        if self.transform is not None:
-            async with self._transforming:  # a slow one must not use up the database's threads
-                score = await in_thread(_shown_in_a_delete, self.transform, score)
-        return await self._reply(self._delete(score), [score])
+    @property
+    def delay(self) -> float:
+        """How long the backend may take to apply what it has accepted."""
+        return self.seconds("delete_delay")
+
+    def seconds(self, name: str) -> float:
+        return float(getattr(self.sink, name, None) or 0)
+
+    def has(self, method: str) -> bool:
+        return callable(getattr(self.sink, method, None))
+
+    async def introduce(self) -> None:
+        """Ask where the sink writes and how far back it sees, which may take a request."""
+        destination = await self._call(_part(self.sink, "destination"))
+        self.destination = None if destination is None else str(destination)
+        self._lookback_days = await self._call(_part(self.sink, "lookback_days"))
+
+    @property
+    def horizon(self) -> float:
+        """The backend shows no score that is dated before this time."""
+        days = self._lookback_days
+        return -math.inf if days is None else time.time() - 86_400 * days
+
+    def can_see(self, score: Score) -> bool:
+        return score.timestamp is None or score.timestamp.timestamp() > self.horizon
+
+    def shown(self, score: Score, *, is_recorded: bool) -> Score | None:
+        """What the sink is to get, if anything. Raises `InvalidValue` if a transform fails.
+
+        Text is cut last, because half an address would slip past a transform's pattern.
+        """
+        if self.transforms and (score := transformed(self.transforms, score)) is None:  # type: ignore[assignment]
+            return None
+        if score.explanation and len(score.explanation) > MAX_EXPLANATION:
+            score = score.model_copy(update={"explanation": score.explanation[:MAX_EXPLANATION]})
+        if isinstance(score.value, str) and len(score.value) > MAX_TEXT and not is_recorded:
+            score = score.model_copy(update={"value": score.value[:MAX_TEXT]})
+        return score
+
+    def shown_in_a_delete(self, score: Score, *, is_recorded: bool) -> Score:
+        """A transform can keep a delete from showing anything, but never stop it."""
+        try:
+            return self.shown(score, is_recorded=is_recorded) or stub_of(score)
+        except InvalidValue:
+            return stub_of(score)
+
+    async def record(self, scores: list[Score]) -> None:
+        await self._call(self._record(scores), scores)
+
+    async def delete(self, scores: list[Score]) -> None:
+        await self._call(self._delete(*scores), scores)
+
+    async def fetch(self, scores: list[Score]) -> dict[str, Score]:
+        """By id, what the backend holds."""
+        return await self._call(self._fetch(scores))
 
     async def _record(self, scores: list[Score]) -> None:
         if self.concurrency > 1:
-            await self._flushed(self._sink.record(list(scores)))
+            await self._flushed(self.sink.record(list(scores)))
             return
         async with self._flushing:
-            await self._sink.record(list(scores))
+            await self.sink.record(list(scores))
             await self._flush()
 
     async def _delete(self, score: Score) -> None:
-        if not hasattr(self._sink, "delete"):  # the sink that had this cursor before could
-            raise ScoresRejected({score.id: f"{type(self._sink).__name__} has no delete()"})
-        await self._flushed(self._sink.delete(score))
+        if not hasattr(self.sink, "delete"):  # the sink that had this cursor before could
+            raise ScoresRejected({score.id: f"{type(self.sink).__name__} has no delete()"})
+        await self._flushed(self.sink.delete(score))
+
+    async def _fetch(self, scores: list[Score]) -> dict[str, Score]:
+        found = self.sink.fetch(list(scores))  # type: ignore[attr-defined]
+        held = [each async for each in found] if hasattr(found, "__aiter__") else await found
+        return {score.id: score for score in map(as_score, held)}
 
     async def _flushed(self, call: Awaitable[None]) -> None:
-        """A sink has one queue, so another's flush may take what this call queued, and fail."""
+        """A sink has one queue, so another call's flush may take what this one queued, and fail."""
         failed_before = self._failed_flushes
         await call  # outside the lock, so that a slow call holds up no other
         async with self._flushing:
@@ -66,70 +124,42 @@ class Outlet:
 
     async def _flush(self) -> None:
         try:
-            await flush(self._sink)
+            await flush(self.sink)
         except BaseException:
             self._failed_flushes += 1
             raise
 
-    async def _reply(self, call: Coroutine[Any, Any, None], scores: list[Score]) -> Reply:
-        reply: Reply = None
+    async def _call(
+        self, call: Coroutine[Any, Any, Result], scores: Sequence[Score] = ()
+    ) -> Result:
         try:
             # In a task of its own, so that a sink which cancels itself stops nothing else.
             async with asyncio.timeout(self._timeout):
-                await asyncio.create_task(call)
+                return await asyncio.create_task(call)
         except ScoresRejected as error:
-            reply = error.with_traceback(None)  # whose frames would keep the batch in memory
-            if not any(score.id in error.reasons for score in scores):
-                reply = SinkUnavailable(f"the sink rejected no score of its batch: {error}")
-        except SinkUnavailable as error:
-            reply = error
+            if any(score.id in error.reasons for score in scores):
+                raise
+            raise SinkUnavailable(f"the sink rejected no score of its batch: {error}") from None
+        except SinkUnavailable:
+            raise
         except (Exception, asyncio.CancelledError) as error:
-            reply = SinkUnavailable(describe(error))
-            reply.__cause__ = error
-        if is_cancelled():
-            raise asyncio.CancelledError
-        return reply
+            raise SinkUnavailable(describe(error)) from error
+        finally:
+            if is_cancelled():  # whatever the sink made of that
+                raise asyncio.CancelledError
 
 
-def _shown_in_a_delete(transform: Transform, score: Score) -> Score:
-    """A transform can keep a delete from showing anything, but never stop it."""
-    try:
-        return transformed(transform, score) or stub_of(score)
-    except InvalidValue:
-        return stub_of(score)
+async def _part(sink: ScoreSink, name: str) -> Any:
+    """An optional part that is a plain value, or a method that returns one."""
+    part = getattr(sink, name, None)
+    part = part() if callable(part) else part
+    return await part if inspect.isawaitable(part) else part
 
 
-def limit_of(sink: ScoreSink, name: str) -> int | None:
+def _limit(sink: ScoreSink, name: str) -> int | None:
     limit = getattr(sink, name, None)
     if limit is not None and not (isinstance(limit, int) and limit > 0):
         raise InvalidValue(
             f"{type(sink).__name__}.{name} must be a whole number above 0, not {limit!r:.40}"
         )
     return limit
-
-
-async def in_lanes(
-    items: Sequence[Item],
-    call: Callable[[Item], Awaitable[bool]],
-    lanes: int,
-    seconds: float,
-) -> None:
-    """Call for each item in order, some at a time, until one returns False or the time is up."""
-    waiting = iter(items)
-    deadline = time.monotonic() + seconds
-
-    async def lane() -> None:
-        nonlocal deadline
-        for item in waiting:
-            if not await call(item):
-                deadline = 0
-            if time.monotonic() > deadline:
-                return
-
-    async with AsyncExitStack() as stack:
-        others = [
-            await stack.enter_async_context(running(lane()))
-            for _ in range(1, min(lanes, len(items)))
-        ]
-        await lane()
-        await asyncio.gather(*others)

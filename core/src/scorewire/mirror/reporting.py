@@ -11,7 +11,6 @@ from opentelemetry import context, metrics
 from scorewire.errors import ScorewireError, SinkUnavailable, describe
 from scorewire.mapping.score import Score
 from scorewire.mirror.status import CursorStatus
-from scorewire.workspace.books import Entry
 
 logger = logging.getLogger("scorewire.mirror")
 
@@ -75,16 +74,16 @@ class Reporter:
             logger.warning("%s cannot %s, and will try again: %s", self._name, doing, cause)
             logger.debug("the cause in full", exc_info=bug or error)
 
-    def set_aside(self, entries: Sequence[Entry]) -> None:
-        if not entries:
+    def set_aside(self, reasons: Sequence[str]) -> None:
+        if not reasons:
             return
-        _set_aside.add(len(entries), self.attributes)
+        _set_aside.add(len(reasons), self.attributes)
         if self._is_news("set aside"):
             logger.warning(
                 "%s set aside %d, the first because: %s (`scorewire status --cursor` lists all)",
                 self._name,
-                len(entries),
-                entries[0].reason,
+                len(reasons),
+                reasons[0],
             )
 
     def cannot_delete(self, sink: object) -> None:
@@ -98,6 +97,15 @@ class Reporter:
 
     def cannot_pull(self, error: Exception) -> None:
         logger.warning("%s pulls the rest, but not these: %s", self._name, error)
+
+    def cannot_pull_before(self, horizon: float) -> None:
+        day = time.strftime("%Y-%m-%d", time.gmtime(horizon))
+        logger.warning(
+            "%s cannot pull scores from before %s: the backend lists none", self._name, day
+        )
+
+    def waiting(self, seconds: float) -> None:
+        logger.info("some scores are too fresh to judge; looking again in %.0f s", seconds)
 
     def transform_failed(self, error: Exception) -> None:
         if self._is_news("transform"):

@@ -1,26 +1,27 @@
 """Where each cursor stands, for people and monitors who ask why a score is missing."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from scorewire.mapping.score import Score
-from scorewire.storage.port import Transaction
-from scorewire.workspace.books import Action, Books, Cursor, Entry, positions, require_cursor
-from scorewire.workspace.events import stub_of
-from scorewire.workspace.history import History
-from scorewire.workspace.log import Log, time_of_first_after
-from scorewire.workspace.workspace import Workspace
+from scorewire.mapping.score import Score, stub_of
+from scorewire.mirror.jobs import pages_of_jobs
+from scorewire.storage.dialect import Transaction
+from scorewire.workspace.cursors import DELETES, SENDS, CursorRows, Retry, all_cursors
+from scorewire.workspace.database import PLACES, Database, Log, seq_passed
+from scorewire.workspace.reading import time_of_next_event
 
 
 @dataclass(frozen=True)
 class SetAside:
-    """A score that a backend refused to take, or to delete. `seq` is the event that holds it."""
+    """A score that a backend refused to take, or to delete. `seq` is that of its last change."""
 
     seq: int
     score_id: str
     reason: str
     attempts: int
-    action: Action
+    action: Literal["send", "delete"]
 
 
 @dataclass(frozen=True)
@@ -33,94 +34,125 @@ class CursorStatus:
     set_aside: int
     last_error: str | None
     age_seconds: float
-    """Of the oldest unsent or pending work, or 0. A delete that waits out its delay is not late."""
+    """Of the oldest work that is unsent, pending or set aside, less a delete's delay; or 0."""
+    unconfirmed: int
+    """Scores that the backend accepted, and has yet to be seen to have stored or deleted."""
+    sender_alive: bool
 
 
 class Overview(NamedTuple):
     head: int
     cursors: list[CursorStatus]
+    events: int
     age_seconds: float
     """Of the oldest event."""
-    pruned: int
 
 
 class Stuck(NamedTuple):
-    entry: Entry
-    score: Score | None
-    """Only its stub, or None if its event cannot be read."""
+    entry: SetAside
+    stub: Score
 
 
 class Deletes(NamedTuple):
     cursor: str
     to_go: int
     sink: str | None
-    """The class of the sink that last ran, if this release has run one."""
     can_delete: bool
 
 
-def read_status(workspace: Workspace, only: str | None = None) -> Overview:
-    with workspace.database.transaction() as log:
-        if only is not None:
-            require_cursor(log, only)
-        names = positions(log) if only is None else [only]
-        cursors = [cursor_status(Books(log, name), log) for name in names]
-        return Overview(log.head(), cursors, _age_after(log, 0) or 0, History.read(log).pruned)
+def read_status(database: Database, only: str | None = None) -> Overview:
+    with database.reading() as tables:
+        log = database.log(tables)
+        if only is None:
+            cursors = all_cursors(tables, log.workspace)
+        else:
+            cursors = [CursorRows(tables, log.workspace, only)]
+            cursors[0].require()
+        statuses = [cursor_status(rows, tables, log) for rows in cursors]
+        return Overview(log.head, statuses, log.head - log.pruned, _age_after(tables, log, 0) or 0)
 
 
-def cursor_status(books: Books, log: Transaction) -> CursorStatus:
-    unsent = _age_after(log, books.resume_after)  # which is behind the position during a replay
-    waiting = (e.waiting_since or e.due or books.now for e in books.entries("send", "delete"))
+def cursor_status(rows: CursorRows, tables: Transaction, log: Log) -> CursorStatus:
+    cursor, passed = rows.cursor, seq_passed(rows.cursor.sent)
+    unsent = _age_after(tables, log, passed)
+    unconfirmed = 0
+    if cursor.confirms:
+        unconfirmed = rows.count(["check", "confirm"]) + _count_unconfirmed(rows)
     return CursorStatus(
-        name=books.cursor,
-        position=books.position,
-        lag=max(0, log.head() - books.resume_after),
+        name=cursor.name,
+        position=cursor.seq,
+        lag=max(0, log.head - passed),
         oldest_unsent_seconds=unsent,
-        pending=books.count("send") + books.count("delete"),
-        set_aside=books.count("set_aside"),
-        last_error=books.state.send_error or books.state.delete_error,
-        age_seconds=max(0, unsent or 0, books.now - min(waiting, default=books.now)),
+        pending=rows.count(SENDS + DELETES),
+        set_aside=rows.count(SENDS + DELETES, set_aside=True),
+        last_error=next((lane.error for lane in cursor.lanes.values() if lane.error), None),
+        age_seconds=max(0, unsent or 0, rows.now - (rows.oldest() or rows.now)),
+        unconfirmed=unconfirmed,
+        sender_alive=cursor.is_leased(rows.wall_clock),
     )
 
 
-def read_set_aside(cursor: Cursor) -> list[SetAside]:
-    with cursor.reading() as books:
-        entries = sorted(books.entries("set_aside"))
-    return [SetAside(e.seq, e.score_id, e.reason, e.attempts, e.action) for e in entries]
+def set_aside(rows: CursorRows, tables: Transaction, log: Log) -> list[Stuck]:
+    return _with_stubs(tables, log, rows.set_aside())
 
 
-def read_stuck(workspace: Workspace, name: str, most: int) -> tuple[list[Stuck], list[Stuck]]:
+def read_stuck(database: Database, name: str, most: int) -> tuple[list[Stuck], list[Stuck]]:
     """All that is set aside, and the first `most` of what is pending."""
-    log = Log(workspace.database)
-    with Cursor(workspace.database, name).reading() as books:
-
-        def with_stubs(entries: list[Entry]) -> list[Stuck]:
-            found = log.look_up(books.transaction, entries)
-            stuck = [Stuck(entry, job and stub_of(job.score)) for entry, job, _ in found]
-            return sorted(stuck, key=lambda each: each.entry[:2])
-
-        pending = books.earliest("send", most) + books.earliest("delete", most)
-        return with_stubs(list(books.entries("set_aside"))), with_stubs(pending[:most])
+    with database.reading() as tables:
+        log, rows = database.log(tables), CursorRows(tables, database.workspace_id, name)
+        pending = rows.due(SENDS + DELETES, most, by=math.inf)
+        return set_aside(rows, tables, log), _with_stubs(tables, log, pending)
 
 
-def is_transformed(workspace: Workspace, name: str) -> bool:
-    with Cursor(workspace.database, name).reading() as books:
-        return books.progress.is_transformed
-
-
-def read_deletes(workspace: Workspace) -> list[Deletes]:
-    """What each cursor has yet to delete: on its lists, and in the log beyond its position."""
-    log, found = Log(workspace.database), []
-    with workspace.database.transaction() as transaction:
-        head, names = transaction.head(), list(positions(transaction))
-    for name in names:
-        with Cursor(workspace.database, name).reading() as books:
-            refused = sum(entry.action == "delete" for entry in books.entries("set_aside"))
-            listed, after = books.count("delete") + refused, books.resume_after
-        to_go = listed + log.count_removals(after, head)
-        found.append(Deletes(name, to_go, books.progress.sink, books.progress.can_delete))
+def read_deletes(database: Database) -> list[Deletes]:
+    """What each cursor has yet to delete: in its retries, and beyond its position."""
+    found = []
+    with database.reading() as tables:
+        for rows in all_cursors(tables, database.workspace_id):
+            cursor = rows.cursor
+            [(ahead,)] = tables.query(
+                "SELECT count(*) FROM score_states INDEXED BY scores_by_position"
+                " WHERE workspace = ? AND position > ? AND state IN ('removed', 'erased')",
+                cursor.workspace,
+                cursor.sent,
+            )
+            waiting = rows.count([*DELETES, "check"]) + rows.count(DELETES, set_aside=True)
+            found.append(
+                Deletes(cursor.name, ahead + waiting, cursor.sink, bool(cursor.can_delete))
+            )
     return found
 
 
-def _age_after(log: Transaction, seq: int) -> float | None:
-    written = time_of_first_after(log, seq)
-    return None if written is None else max(0.0, log.now() - written)
+def _count_unconfirmed(rows: CursorRows) -> int:
+    """Of the live scores between the two positions, those that `retries` does not count."""
+    cursor = rows.cursor
+    [(count,)] = rows.transaction.query(
+        "SELECT count(*) FROM score_states AS s INDEXED BY scores_by_position WHERE s.workspace = ?"
+        " AND s.position > ? AND s.position <= ? AND s.state = 'live'"
+        " AND coalesce(s.pulled_by, '') <> ? AND NOT EXISTS (SELECT 1 FROM retries AS r"
+        " WHERE r.key = s.key AND r.workspace = s.workspace AND r.cursor = ?)",
+        cursor.workspace,
+        cursor.confirmed,
+        cursor.sent,
+        cursor.name,
+        cursor.name,
+    )
+    return int(count)
+
+
+def _with_stubs(tables: Transaction, log: Log, retries: Sequence[Retry]) -> list[Stuck]:
+    by_key, found = {retry.key: retry for retry in retries}, []
+    for jobs in pages_of_jobs(tables, log, list(by_key)):
+        for job in jobs:
+            retry = by_key[job.key]
+            action: Literal["send", "delete"] = "send" if retry.queue == "send" else "delete"
+            entry = SetAside(
+                job.position // PLACES, job.score.id, retry.reason, retry.attempts, action
+            )
+            found.append((job.position, Stuck(entry, stub_of(job.score))))
+    return [stuck for _, stuck in sorted(found, key=lambda pair: pair[0])]
+
+
+def _age_after(tables: Transaction, log: Log, seq: int) -> float | None:
+    written = time_of_next_event(tables, log.workspace, seq)
+    return None if written is None else max(0.0, tables.now() - written)

@@ -8,7 +8,7 @@ import pluggy
 
 from scorewire.mapping.score import Score
 from scorewire.ports import ScoreConfigStore, ScoreSink
-from scorewire.storage.port import Storage
+from scorewire.storage.dialect import Storage
 
 if TYPE_CHECKING:
     import click
@@ -33,7 +33,7 @@ def scorewire_config_store(options: Mapping[str, Any]) -> ScoreConfigStore | Non
 
 @_hookspec(firstresult=True)
 def scorewire_storage(url: str) -> Storage | None:
-    """Build the storage for `open_workspace(url)`. The plugin's name is the URL's scheme."""
+    """Private: how `open_workspace(url)` finds the PostgreSQL plugin, by the URL's scheme."""
 
 
 @_hookspec(firstresult=True)

@@ -6,10 +6,11 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from scorewire.errors import InvalidValue, PluginError, ScorewireError, describe
+from scorewire.migrations import open_database
 from scorewire.plugins.discovery import available_plugins, load_plugin, offers
 from scorewire.plugins.hooks import OFFERS
 from scorewire.ports import ScoreConfigStore, ScoreSink
-from scorewire.storage.port import Storage
+from scorewire.storage.dialect import Storage
 from scorewire.storage.sqlite import DEFAULT_TIMEOUT, SQLiteStorage
 from scorewire.workspace.workspace import Workspace
 
@@ -39,17 +40,17 @@ def open_workspace(
     `url` is a path, `sqlite:///path`, `":memory:"`, or a URL whose scheme names a plugin.
     With `create=False`, a database that does not exist yet is an error.
     """
-    storage = _storage(os.fspath(url))
+    storage = storage_at(os.fspath(url))
     workspace = Workspace(storage, workspace_id)
     try:
-        storage.open(create=create)
+        open_database(storage, create=create)
     except BaseException:
         storage.close()
         raise
     return workspace
 
 
-def _storage(url: str) -> Storage:
+def storage_at(url: str) -> Storage:
     if not url:
         raise InvalidValue("the workspace's URL is empty; give a path, such as feedback.db")
     match = _SCHEME.match(url)

@@ -1,1 +1,1 @@
-"""The storage port, and SQLite. Neither knows a rule of the workspace or the mirror."""
+"""The tables, and the SQLite database that holds them by default."""

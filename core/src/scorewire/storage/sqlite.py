@@ -1,87 +1,78 @@
-"""The embedded storage: one SQLite file, shared by the processes of one machine."""
+"""The embedded database: one SQLite file, shared by the processes of one machine."""
 
 import os
 import sqlite3
 import time
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from array import array
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from itertools import chain
+from typing import Any
 
 from scorewire.errors import StorageError
-from scorewire.storage.port import ERASED_FORMAT_VERSION, FORMAT_VERSION
+from scorewire.storage.dialect import Query
 from scorewire.storage.sqlite_file import SQLiteFile
-from scorewire.storage.sqlite_transaction import HEAD, SQLiteTransaction
 
 DEFAULT_TIMEOUT = 10.0
 _APPLICATION_ID = int.from_bytes(b"ScWr")
-_QUICK_TO_REWRITE_BYTES = 32_000_000
-# No workspace has the empty id. The row says that whatever was deleted from the file was zeroed.
-_IS_TIDY = "SELECT count(*) FROM records WHERE workspace = ''"
-_MARK_TIDY = "INSERT OR IGNORE INTO records VALUES ('', 'file', 'tidy', '', NULL)"
-_SCHEMA = (
-    """CREATE TABLE events (
-        workspace TEXT NOT NULL, seq INTEGER NOT NULL, text TEXT NOT NULL,
-        PRIMARY KEY (workspace, seq))""",
-    """CREATE TABLE records (
-        workspace TEXT NOT NULL, collection TEXT NOT NULL, key TEXT NOT NULL,
-        text TEXT NOT NULL, due REAL,
-        PRIMARY KEY (workspace, collection, key)) WITHOUT ROWID""",
-    "CREATE INDEX records_due ON records (workspace, collection, due) WHERE due IS NOT NULL",
-    _MARK_TIDY,
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
+_MOST_ROWS_PER_INSERT = 256
 
 
 class SQLiteStorage:
+    upgrades_on_opening = True
+
     def __init__(self, path: str, timeout: float = DEFAULT_TIMEOUT) -> None:
         self._file = SQLiteFile(path, timeout)
         self.location: Hashable = os.path.realpath(self._file.name) if self._file.path else object()
+        self.words: Mapping[str, str] = {
+            "text": "TEXT",
+            "bytes": "BLOB",
+            "shown": "{0}",
+            "time": "{0}",
+            "json": "{0}",
+        }
 
-    def open(self, *, create: bool) -> None:
-        if not create and self._file.path and not self._file.path.exists():
-            raise self._no_workspace()
+    def __str__(self) -> str:
+        return self._file.name
+
+    def format_version(self) -> int | None:
+        if self._file.path and not self._file.path.exists():  # connecting would create the file
+            return None
         with self._file.connected(writing=True) as connection:
-            if self._is_empty(connection):
-                if not create:
-                    raise self._no_workspace()
-                self._switch_to_wal(connection)
-                self._create(connection)
+            return self._version(connection)
 
     @contextmanager
-    def transaction(
-        self, workspace_id: str, lock: str | None = None
-    ) -> Iterator[SQLiteTransaction]:
+    def changing_schema(self, version: int) -> Iterator[tuple["SQLiteTransaction", int | None]]:
+        with self._file.connected(writing=True) as connection:
+            self._file.when_free(connection, "PRAGMA journal_mode = WAL")
+            with connection:
+                self._file.begin_writing(connection)
+                yield SQLiteTransaction(connection), self._version(connection)
+                connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                connection.execute(f"PRAGMA user_version = {version}")
+
+    @contextmanager
+    def transaction(self, lock: str | None = None) -> Iterator["SQLiteTransaction"]:
         with self._file.connected(writing=lock is not None) as connection, connection:
             if lock is None:
                 connection.execute("BEGIN")
             else:  # SQLite has one write lock for the whole file, which serves every lock name
-                self._file.keep_wal_short(connection)
-                connection.execute("BEGIN IMMEDIATE")
-            yield SQLiteTransaction(connection, workspace_id)
-
-    def heads(self, workspace_ids: Sequence[str]) -> list[int]:
-        with self._file.connected(writing=False) as connection, connection:
-            if len(workspace_ids) > 1:  # to take the file's lock once
-                connection.execute("BEGIN")
-            return [connection.execute(HEAD, [each]).fetchall()[0][0] for each in workspace_ids]
+                self._file.begin_writing(connection)
+            yield SQLiteTransaction(connection)
 
     def last_write(self) -> Hashable:
-        """Changes shortly before each commit shows. None if there is no WAL file to tell by."""
         return self._file.wal_state()
 
-    def scrub(self, *, rewrite: bool = False) -> None:
+    def scrub(self) -> None:
+        """Rewrite the file. `secure_delete` is not enough: rows that moved leave copies behind."""
         with self._file.connected(writing=True) as connection:
-            size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-            # Moving rows between pages can leave a copy behind. Events never move, but rows do.
-            is_small = connection.execute(size).fetchall()[0][0] < _QUICK_TO_REWRITE_BYTES
-            if rewrite or is_small or not connection.execute(_IS_TIDY).fetchall()[0][0]:
-                connection.execute("VACUUM")
-                connection.execute(_MARK_TIDY)
-        deadline = time.monotonic() + self._file.timeout
+            self._file.when_free(connection, "VACUUM")
+        deadline = time.monotonic() + self._file.patience
         while not self._empty_the_wal():
             if time.monotonic() > deadline:
                 raise StorageError(
-                    f"it is erased, but a reader keeps {self._file.name}-wal from being cleared, "
+                    f"it is erased, but a reader keeps {self}-wal from being cleared, "
                     "so its bytes are still there; erase again once that reader is done"
                 )
             time.sleep(0.05)
@@ -91,50 +82,66 @@ class SQLiteStorage:
 
     def _empty_the_wal(self) -> bool:
         with self._file.connected(writing=True) as connection:
-            # It holds up writers while it waits for readers, so it must not wait long.
+            # This checkpoint holds up writers while it waits for readers, so it must not wait long.
             connection.execute("PRAGMA busy_timeout = 100").fetchall()
             try:
                 return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
             finally:
                 connection.execute(f"PRAGMA busy_timeout = {self._file.timeout * 1000:.0f}")
 
-    def _is_empty(self, connection: sqlite3.Connection) -> bool:
-        """Raises unless the database is empty, or ours in a format that we know."""
-        application_id, version, tables = connection.execute(
+    def _version(self, connection: sqlite3.Connection) -> int | None:
+        [(application_id, version, tables)] = connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        # SQLite takes a file of one byte for an empty one.
-        one_byte = self._file.path is not None and self._file.path.stat().st_size == 1
-        if not (application_id or version or tables or one_byte):
-            return True
+        ).fetchall()
+        # SQLite takes a file of one byte for an empty database.
+        is_one_byte = self._file.path is not None and self._file.path.stat().st_size == 1
+        if not (application_id or version or tables or is_one_byte):
+            return None
         if application_id != _APPLICATION_ID:
-            raise StorageError(f"{self._file.name} is not a Scorewire workspace; name another file")
-        if version > FORMAT_VERSION and version != ERASED_FORMAT_VERSION:
-            raise StorageError(
-                f"{self._file.name} has format version {version}, newer than this release's "
-                f"{FORMAT_VERSION}; upgrade Scorewire"
-            )
-        return False
+            raise StorageError(f"{self} is not a Scorewire workspace; name another file")
+        return int(version)
 
-    def _create(self, connection: sqlite3.Connection) -> None:
-        with connection:
-            connection.execute("BEGIN IMMEDIATE")
-            if self._is_empty(connection):  # or another process was quicker
-                for statement in _SCHEMA:
-                    connection.execute(statement)
 
-    def _switch_to_wal(self, connection: sqlite3.Connection) -> None:
-        # This one statement fails at once, whatever the timeout, if another process is at it too.
-        deadline = time.monotonic() + self._file.timeout
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL").fetchall()
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+class SQLiteTransaction:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
 
-    def _no_workspace(self) -> StorageError:
-        return StorageError(f"there is no workspace at {self._file.name}; check the path")
+    def now(self) -> float:
+        return time.time()
+
+    def query(self, sql: str, *values: Any) -> list[Any]:
+        return self._connection.execute(sql, values).fetchall()
+
+    def queries(self, *queries: Query) -> list[list[Any]]:
+        return [self._connection.execute(sql, values).fetchall() for sql, values in queries]
+
+    def page(self, sql: str, *values: Any, max_bytes: int) -> list[Any]:
+        rows = []
+        with closing(self._connection.execute(sql, values)) as cursor:
+            for row in cursor:
+                rows.append(row)
+                if (max_bytes := max_bytes - row[-1]) <= 0:
+                    break
+        return rows
+
+    def numbers(self, sql: str, *values: Any) -> Sequence[int]:
+        return array("q", chain.from_iterable(self._connection.execute(sql, values)))
+
+    def execute(self, sql: str, *values: Any) -> None:
+        self._connection.execute(sql, values)
+
+    def insert(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Many rows to a statement, because `executemany` gives up the GIL for each row."""
+        start = 0
+        while left := min(len(rows) - start, _MOST_ROWS_PER_INSERT):
+            # A few lengths only, so that the prepared statements stay in their cache.
+            count = left if left < 16 else 1 << left.bit_length() - 1
+            values = tuple(chain.from_iterable(rows[start : start + count]))
+            self._connection.execute(_with_rows(sql, count, len(rows[0])), values)
+            start += count
+
+
+@lru_cache(maxsize=256)
+def _with_rows(sql: str, rows: int, columns: int) -> str:
+    return sql.format(rows=",".join([f"({','.join('?' * columns)})"] * rows))

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -11,11 +12,14 @@ from pathlib import Path
 from scorewire.errors import StorageError
 
 IN_MEMORY = ":memory:"
-_WAL_BYTES = 4_000_000
+_WAL_BYTES = 16_000_000
+# An erase rewrites the whole file under the write lock. Even a slow disk is quicker than this.
+_BYTES_REWRITTEN_A_SECOND = 4_000_000
 _SETTINGS = (
     "synchronous = FULL",
     "fullfsync = ON",  # macOS does not reach the disk without it
     "secure_delete = ON",
+    "cache_size = -16000",  # kB
     "wal_autocheckpoint = 0",
     f"journal_size_limit = {_WAL_BYTES}",
 )
@@ -52,16 +56,21 @@ class SQLiteFile:
         self.timeout = timeout
         self._wal_name = f"{os.path.realpath(self.name)}-wal"
         self._inode: int | None = None
-        self._wal_size = 0  # after the last transaction
+        self._size = self._wal_size = 0  # after the last transaction
         self._slots = [_Slot(), _Slot()] if self.path else [_Slot()]
         _forks.register(self)
+
+    @property
+    def patience(self) -> float:
+        """How long a writer waits for the file: the timeout, and as long as an erase may take."""
+        return self.timeout + self._size / _BYTES_REWRITTEN_A_SECOND
 
     @contextmanager
     def connected(self, *, writing: bool) -> Iterator[sqlite3.Connection]:
         _forks.check(self.name)
         slot = self._slots[0 if writing else -1]
         # The lock's holder may itself be waiting for the file, and the waits must not add up.
-        if not slot.lock.acquire(timeout=self.timeout + 1):
+        if not slot.lock.acquire(timeout=self.patience + 1):
             raise StorageError(f"cannot use {self.name}: it is locked; {_CURES['SQLITE_BUSY']}")
         try:
             if slot.connection is None:
@@ -76,16 +85,29 @@ class SQLiteFile:
         finally:
             slot.lock.release()
 
-    def keep_wal_short(self, writer: sqlite3.Connection) -> None:
-        """Checkpoint under the write lock, which SQLite's automatic checkpoints do not hold.
+    def when_free(self, connection: sqlite3.Connection, statement: str) -> None:
+        """Run a statement that needs the write lock, as soon as no other process holds that."""
+        started = time.monotonic()
+        while True:
+            try:
+                connection.execute(statement).fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                self._size = file.st_size if (file := _stat(self.name)) else 0
+                is_busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
+                if not is_busy or time.monotonic() - started > self.patience:
+                    raise
+                time.sleep(0.01)  # a change of journal mode fails without waiting
 
-        Up to SQLite 3.51.2, a commit that resets the WAL during a checkpoint can corrupt the file.
-        """
+    def begin_writing(self, writer: sqlite3.Connection) -> None:
+        # Up to SQLite 3.51.2, a commit that resets the WAL during a checkpoint can corrupt the
+        # file. So we checkpoint under the write lock, which automatic checkpoints do not hold.
         if self._wal_size > _WAL_BYTES:
             with writer:
-                writer.execute("BEGIN IMMEDIATE")
+                self.when_free(writer, "BEGIN IMMEDIATE")
                 with suppress(sqlite3.Error), closing(self._connect()) as other:
                     other.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        self.when_free(writer, "BEGIN IMMEDIATE")
 
     def wal_state(self) -> tuple[int, int] | None:
         wal = _stat(self._wal_name) if self.path else None
@@ -105,7 +127,11 @@ class SQLiteFile:
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self.name, timeout=self.timeout, isolation_level=None, check_same_thread=False
+            self.name,
+            timeout=self.timeout,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=256,
         )
         for setting in _SETTINGS:
             connection.execute(f"PRAGMA {setting}").fetchall()
@@ -123,6 +149,7 @@ class SQLiteFile:
                 "more is stored; restart the program, and stop it before restoring a backup"
             )
         self._inode, slot.wal_inode = inode, wal_inode
+        self._size = file.st_size if file else 0
         self._wal_size = wal.st_size if wal else self._wal_size
 
     def _drop_inherited(self) -> None:

@@ -4,30 +4,52 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from datetime import UTC
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from scorewire.mapping.score import Score
+from scorewire.workspace.database import Database
+from scorewire.workspace.filters import Where
+from scorewire.workspace.reading import Matches, Row
+from scorewire.workspace.rows import SCORE_COLUMNS, scores_from
 
 CSV_HEADER = (
-    "id,name,value,data_type,trace_id,span_id,session_id,timestamp,metadata,explanation,subject\r\n"
+    "id,name,value,data_type,trace_id,span_id,session_id,timestamp,metadata,explanation,subject,"
+    "workspace,number,text,minimum,maximum,actor,evaluator,version,confidence,updated_at,source\r\n"
+)
+_COLUMNS = (
+    f"{SCORE_COLUMNS}, j.session_id, j.timestamp, s.number, s.text, s.minimum, s.maximum, j.actor,"
+    " j.updated_at, j.source"
 )
 _FORMULA = re.compile("[\t\r\n]|[\\s\0]*[=+\\-@\uff1d\uff0b\uff0d\uff20]")
 
 
-def as_json_lines(scores: Sequence[Score]) -> str:
-    return b"".join([to_json(_fields(score)) + b"\n" for score in scores]).decode()
+def exported(database: Database, where: Where) -> Matches[Row]:
+    """Each score's own parts, and then the other columns of the view `scores`."""
+
+    def build(rows: list[Any]) -> list[Row]:
+        scores = scores_from(database.workspace_id, rows)
+        return [
+            _fields(database.workspace_id, s, row[-11:-2])
+            for s, row in zip(scores, rows, strict=True)
+        ]
+
+    return Matches(database, where, _COLUMNS, build)
 
 
-def as_csv(scores: Sequence[Score]) -> str:
+def as_json_lines(rows: Sequence[Row]) -> str:
+    return b"".join([to_json(row) + b"\n" for row in rows]).decode()
+
+
+def as_csv(rows: Sequence[Row]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([map(_cell, _fields(score).values()) for score in scores])
+    csv.writer(text).writerows([map(_cell, row.values()) for row in rows])
     return text.getvalue()
 
 
-def _fields(score: Score) -> dict[str, Any]:
+def _fields(workspace: str, score: Score, stored: Sequence[Any]) -> Row:
+    session_id, timestamp, number, text, minimum, maximum, actor, updated_at, source = stored
     return {
         "id": score.id,
         "name": score.name,
@@ -35,11 +57,22 @@ def _fields(score: Score) -> dict[str, Any]:
         "data_type": score.data_type,
         "trace_id": score.trace_id,
         "span_id": score.span_id,
-        "session_id": score.session_id,
-        "timestamp": score.timestamp and score.timestamp.astimezone(UTC).isoformat(),
+        "session_id": session_id,
+        "timestamp": timestamp,
         "metadata": score.metadata,
         "explanation": score.explanation,
         "subject": score.subject,
+        "workspace": workspace,
+        "number": number,
+        "text": text,
+        "minimum": minimum,
+        "maximum": maximum,
+        "actor": actor,
+        "evaluator": score.evaluator,
+        "version": score.version,
+        "confidence": score.confidence,
+        "updated_at": updated_at,
+        "source": from_json(source),
     }
 
 

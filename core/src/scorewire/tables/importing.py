@@ -12,8 +12,9 @@ from scorewire.tables.long import merge, piece_of
 from scorewire.tables.options import ImportOptions
 from scorewire.tables.rows import SAME_UNDER_ACTOR, SAME_VERDICT, Entry, Problem, RowReader
 from scorewire.tables.spool import Spool
-from scorewire.workspace.giving import Effect, Given, import_drafts
-from scorewire.workspace.pieces import Draft
+from scorewire.workspace import giving
+from scorewire.workspace.drafts import Draft
+from scorewire.workspace.editing import Effect, Outcome
 from scorewire.workspace.workspace import Workspace
 
 _ROWS_PER_REPORT = 1000
@@ -44,10 +45,10 @@ class Stored:
     refused_rows: int = 0
     """Those of verdicts whose ids stand on another target, which only the workspace can tell."""
 
-    def add(self, draft: Draft, given: Given) -> None:
+    def add(self, draft: Draft, given: Outcome) -> None:
         self.effects[given.effect] += 1
         if given.effect != "left_withdrawn":
-            self.scores += len(draft.fields)
+            self.scores += len(draft.values)
             self.removed_scores += given.removed_scores
             self.kept_times += draft.timestamp not in (None, given.timestamp)
 
@@ -136,9 +137,11 @@ def store(
     """One transaction per batch, so that the application's own writes get their turn."""
     stored = Stored()
     for batch in spool.standing():
-        results = import_drafts(workspace.database, [waiting.draft for waiting in batch])
+        results = giving.store(
+            workspace.database, [waiting.draft for waiting in batch], importing=True
+        )
         for waiting, given in zip(batch, results, strict=True):
-            if isinstance(given, Given):
+            if isinstance(given, Outcome):
                 stored.add(waiting.draft, given)
             else:
                 stored.refused_rows += waiting.rows

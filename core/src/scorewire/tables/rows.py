@@ -16,7 +16,7 @@ from scorewire.tables.numbers import NumberFormat
 from scorewire.tables.options import ImportOptions
 from scorewire.tables.records import Note
 from scorewire.tables.times import TimeFormat
-from scorewire.workspace.pieces import Draft, draft, draft_verdict, identify
+from scorewire.workspace.drafts import Draft, draft, draft_verdict, identify
 
 _NEEDS_KEY = "add a key column that tells them apart, or name one with --column key=HEADER"
 SAME_UNDER_ACTOR = "with --actor it would be the same piece of feedback as {}; " + _NEEDS_KEY
@@ -174,7 +174,7 @@ class RowReader:
                 timestamp=own.get("timestamp"),
                 source=source,
             )
-            return GoodRow(drafted, rows, repr(drafted.piece.target))
+            return GoodRow(drafted, rows, repr(drafted.identity.target))
         actor = own.get("actor") or options.actor or ""
         piece = identify(
             options.workspace_id, options.feedback_type, actor, trace_id, span_id, session_id, key

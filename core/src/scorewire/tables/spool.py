@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from scorewire.errors import StorageError
 from scorewire.tables.rows import Entry, GoodRow
-from scorewire.workspace.database import PAGE_SIZE
-from scorewire.workspace.pieces import Draft, Piece
+from scorewire.workspace.database import PAGE_BYTES
+from scorewire.workspace.drafts import Draft, Identity
 
 _BATCH_LENGTH = 1000
 
@@ -45,11 +45,11 @@ class Spool:
             yield (pickle.loads(pickled) for _, pickled in group)
 
     def add(self, line: int, row: GoodRow) -> None:
-        piece, rest = row.draft.piece, row.draft[1:]
+        piece, rest = row.draft.identity, row.draft[1:]
         pickled = pickle.dumps((tuple(piece), rest))  # plain tuples pickle much faster
         self._connection.execute(
             "INSERT INTO rows VALUES (?, ?, ?, ?, ?)",
-            (line, piece.row_key, row.rows, row.variant, pickled),
+            (line, piece.key, row.rows, row.variant, pickled),
         )
 
     def find_repeats(self) -> int:
@@ -87,9 +87,9 @@ class Spool:
             " WHERE last IS NULL OR (line = last AND NOT collide) ORDER BY line"
         ):
             piece, rest = pickle.loads(pickled)
-            batch.append(Waiting(line, rows, Draft(Piece(*piece), *rest)))
+            batch.append(Waiting(line, rows, Draft(Identity(*piece), *rest)))
             size += len(pickled)
-            if len(batch) == _BATCH_LENGTH or size > PAGE_SIZE:
+            if len(batch) == _BATCH_LENGTH or size > PAGE_BYTES:
                 yield batch
                 batch, size = [], 0
         if batch:

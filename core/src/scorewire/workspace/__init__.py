@@ -1,1 +1,1 @@
-"""The log's one owner: nothing else decodes an event or knows what outdates it."""
+"""Storing judgements, reading them, and taking them back."""

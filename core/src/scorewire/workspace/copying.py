@@ -1,14 +1,23 @@
 """Moving a workspace to another database, whole."""
 
-from collections.abc import Callable
-from typing import NamedTuple, cast
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from scorewire.errors import StorageError
-from scorewire.storage.port import ErasingTransaction
-from scorewire.workspace.books import positions
-from scorewire.workspace.database import LOG_LOCK, pages_of_events, pages_of_rows
-from scorewire.workspace.history import History
-from scorewire.workspace.workspace import Workspace
+from scorewire.storage.dialect import Transaction
+from scorewire.workspace.cursors import cursor_names
+from scorewire.workspace.database import PAGE_BYTES, PAGE_LENGTH, Database, marks
+
+# For each table: the columns of an index to page by, and what makes a row large.
+_TABLES = {
+    "workspaces": ("head", "0"),
+    "events": ("seq", "length(envelope)"),
+    "judgements": ("number", "length(source)"),
+    "versions": ("judgement, seq", "0"),
+    "score_states": ("position, key", "size"),
+    "cursors": ("name", "0"),
+    "retries": ("key, cursor", "0"),
+}
 
 
 class Copied(NamedTuple):
@@ -17,35 +26,49 @@ class Copied(NamedTuple):
 
 
 def copy_workspace(
-    original: Workspace, copy: Workspace, on_progress: Callable[[int, int], None]
+    source: Database, target: Database, on_progress: Callable[[int, int], None]
 ) -> Copied:
-    """Copy one snapshot in one transaction, so a failure leaves the target empty."""
-    source, target = original.database, copy.database
-    with target.transaction(LOG_LOCK) as writing:
-        if writing.head() or writing.collections():
+    """Copy one snapshot in one transaction, so that a failure leaves the target empty."""
+    workspace = source.workspace_id
+    with target.writing() as writing:
+        if target.log(writing).head or cursor_names(writing, workspace):
             raise StorageError(
-                f"the target's workspace {target.workspace_id!r} is not empty; "
+                f"the target's workspace {workspace!r} is not empty; "
                 "copy into a database that does not have it yet"
             )
-        with source.transaction() as reading:
-            head, history = reading.head(), History.read(reading)
-            if history.erasures or history.pruned:
-                target.erasing_storage("hold a log that was erased from or pruned")
-                cast(ErasingTransaction, writing).drop_events([0])  # for the stamp alone
-            copied = Copied(head - history.pruned, list(positions(reading)))
-            collections = reading.collections()
-            done, total = 0, copied.events + sum(map(reading.count, collections))
-            for events in pages_of_events(reading):
-                writing.append(events)
-                on_progress(done := done + len(events), total)
-            for collection in collections:
-                for rows in pages_of_rows(reading, collection):
-                    writing.put(collection, rows)
-                    on_progress(done := done + len(rows), total)
-        with source.transaction() as reading:
-            if (reading.head(), History.read(reading)) != (head, history):
+        writing.execute("DELETE FROM workspaces WHERE workspace = ?", workspace)
+        with source.reading() as reading:
+            log, counts = source.log(reading), {t: _count(reading, t, workspace) for t in _TABLES}
+            copied, done = Copied(counts["events"], cursor_names(reading, workspace)), 0
+            for table in _TABLES:
+                for rows in _pages(reading, table, workspace):
+                    writing.insert(f"INSERT INTO {table} VALUES {{rows}}", rows)
+                    on_progress(done := done + len(rows), sum(counts.values()))
+        with source.reading() as reading:
+            if source.log(reading) != log:
                 raise StorageError(
                     "the source changed during the copy, so nothing was copied; "
                     "stop its writers and copy again"
                 )
     return copied
+
+
+def _count(transaction: Transaction, table: str, workspace: str) -> int:
+    sql = f"SELECT count(*) FROM {table} WHERE workspace = ?"
+    return int(transaction.query(sql, workspace)[0][0])
+
+
+def _pages(transaction: Transaction, table: str, workspace: str) -> Iterator[list[Any]]:
+    order, size = _TABLES[table]
+    keys = [f"{column} AS by_{column}" for column in order.split(", ")]
+    select = (
+        f"SELECT {', '.join(keys)}, {table}.*, {size} AS bytes FROM {table} WHERE workspace = ?"
+    )
+    last: tuple[Any, ...] = ()
+    while True:
+        after = f"AND ({order}) > ({marks(last)})" if last else ""
+        sql = f"{select} {after} ORDER BY {order} LIMIT {4 * PAGE_LENGTH}"
+        if not (rows := transaction.page(sql, workspace, *last, max_bytes=PAGE_BYTES)):
+            return
+        last = rows[-1][: len(keys)]
+        yield [row[len(keys) : -1] for row in rows]

@@ -1,62 +1,98 @@
-"""One workspace's share of a storage, whatever that storage's optional abilities."""
+"""One workspace's share of a database."""
 
 import time
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from hashlib import sha256
-from typing import cast
+from typing import NamedTuple, TypeVar
 
-from scorewire.errors import InvalidValue, StorageError, WorkspaceClosed
+from scorewire.errors import InvalidValue, WorkspaceClosed
 from scorewire.mapping.checks import checked_name
-from scorewire.storage.port import (
-    ErasingStorage,
-    PrefetchingStorage,
-    Row,
-    SeekingTransaction,
-    Storage,
-    Transaction,
-)
+from scorewire.storage.dialect import Query, Storage, Transaction
 
-# Every append holds this lock until it commits, so the log's order is the order of commits.
-LOG_LOCK = "log"
+Item = TypeVar("Item")
+
 PAGE_LENGTH = 500
-PAGE_SIZE = 2_000_000
+PAGE_BYTES = 8_000_000
+PLACES = 1_000_000
+"""A position is a seq times this, plus a score's place within that event."""
 _MAX_LABEL = 200
-_MAX_SEQ = 2**63 - 1
+_MAX_SEQ = 2**63 // PLACES - 2
 
-StoredEvent = tuple[int, str]
-"""A seq and the event's text."""
+
+class Log(NamedTuple):
+    """A row of `workspaces`: how far the log has come, and what else has happened to it."""
+
+    workspace: str
+    head: int = 0
+    erasures: int = 0
+    pruned: int = 0
+    restores: int = 0
+    restored_at: float = 0
+    restored_head: int = 0
+    lost_milliseconds: int = 0
 
 
 class Database:
     def __init__(self, storage: Storage, workspace_id: str) -> None:
         self.workspace_id = checked_label(workspace_id, "workspace_id")
         self.storage = storage
-        self.location: Hashable = getattr(storage, "location", None)
         self.is_closed = False
+        self.log_query: Query = "SELECT * FROM workspaces WHERE workspace = ?", [self.workspace_id]
 
-    def transaction(
-        self, lock: str | None = None, needs: Mapping[str, Sequence[str]] | None = None
-    ) -> AbstractContextManager[Transaction]:
-        """`needs` names rows that a writer will ask for, by collection."""
-        if self.is_closed:
-            raise WorkspaceClosed("this workspace is closed; call open_workspace() again")
-        if lock and needs and hasattr(self.storage, "prefetching_transaction"):
-            prefetching = cast(PrefetchingStorage, self.storage)
-            return prefetching.prefetching_transaction(self.workspace_id, lock, needs)
-        return self.storage.transaction(self.workspace_id, lock)
+    def reading(self) -> AbstractContextManager[Transaction]:
+        return self._transaction(None)
+
+    def writing(self, lock: str = "log") -> AbstractContextManager[Transaction]:
+        """The log's lock is held until commit, so seqs are in the order of commits."""
+        return self._transaction(f"{self.workspace_id}/{lock}")
+
+    def log(self, transaction: Transaction) -> Log:
+        return self.log_from(transaction.queries(self.log_query)[0])
+
+    def log_from(self, rows: list[Log]) -> Log:
+        return Log(*rows[0]) if rows else Log(self.workspace_id)
 
     def head(self) -> int:
-        with self.transaction() as transaction:
-            return transaction.head()
+        with self.reading() as transaction:
+            return self.log(transaction).head
 
-    def erasing_storage(self, doing: str) -> ErasingStorage:
-        if not isinstance(self.storage, ErasingStorage):
-            raise StorageError(
-                f"{type(self.storage).__name__} cannot {doing}: it lacks replace_events(), "
-                "drop_events() and scrub(); upgrade its plugin, or use SQLite or PostgreSQL"
-            )
-        return self.storage
+    def _transaction(self, lock: str | None) -> AbstractContextManager[Transaction]:
+        if self.is_closed:
+            raise WorkspaceClosed("this workspace is closed; call open_workspace() again")
+        return self.storage.transaction(lock)
+
+
+def end_of(seq: int) -> int:
+    """The last position within an event."""
+    return seq * PLACES + PLACES - 1
+
+
+def seq_passed(position: int) -> int:
+    """The last event that lies wholly at or before a position."""
+    return (position + 1) // PLACES - 1
+
+
+def marks(values: Sequence[object]) -> str:
+    """The `?`s of an IN list. An empty list matches nothing."""
+    return ",".join("?" * len(values)) or "NULL"
+
+
+def chunks(items: Sequence[Item], length: int = PAGE_LENGTH) -> Iterator[Sequence[Item]]:
+    return (items[start : start + length] for start in range(0, len(items), length))
+
+
+def upsert(table: str, columns: Sequence[str], key: Sequence[str]) -> str:
+    changes = ", ".join(f"{column} = excluded.{column}" for column in columns if column not in key)
+    on_conflict = f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
+    return f"INSERT INTO {table} VALUES {{rows}} {on_conflict}"
+
+
+SAVE_LOG = upsert("workspaces", Log._fields, ["workspace"])
+
+
+def give_way(started: float) -> None:
+    """Pause between the pages of a long job, because SQLite's waiting writers only poll."""
+    time.sleep((time.monotonic() - started) / 2)
 
 
 def checked_label(label: object, what: str) -> str:
@@ -68,55 +104,6 @@ def checked_label(label: object, what: str) -> str:
 
 
 def checked_count(number: object, what: str) -> int:
-    if not isinstance(number, int) or not 0 <= number <= _MAX_SEQ:
+    if not isinstance(number, int) or not 0 <= number < 2**63:
         raise InvalidValue(f"{what} must be a whole number, 0 or more, not {number!r}")
-    return number
-
-
-def digest(content: bytes) -> str:
-    """A short stand-in for content of any length, to use as a key or to tell whether it changed."""
-    return sha256(content).hexdigest()[:32]
-
-
-def key_of(score_id: str) -> str:
-    return digest(score_id.encode())
-
-
-def give_way(started: float) -> None:
-    """Pause between the pages of a long job: SQLite's waiting writers only poll for the lock."""
-    time.sleep((time.monotonic() - started) / 2)
-
-
-def pages_of_rows(transaction: Transaction, collection: str) -> Iterator[list[Row]]:
-    after = ""
-    while rows := transaction.scan(collection, after, PAGE_LENGTH):
-        yield rows
-        after = rows[-1].key
-
-
-def pages_of_events(transaction: Transaction, after: int = 0) -> Iterator[list[StoredEvent]]:
-    while events := transaction.events(after, PAGE_LENGTH, PAGE_SIZE):
-        yield events
-        after = events[-1][0]
-
-
-def events_between(transaction: Transaction, after: int, until: int) -> list[StoredEvent]:
-    """A page of the events after `after`, up to `until`. It is empty only if there are none."""
-    events = transaction.events(after, max(1, min(PAGE_LENGTH, until - after)), PAGE_SIZE)
-    return [event for event in events if event[0] <= until]
-
-
-def events_at(transaction: Transaction, seqs: Iterable[int]) -> Iterator[StoredEvent]:
-    """Those that exist, in order, with a page at a time in memory."""
-    wanted = sorted(set(seqs), reverse=True)
-    while wanted:
-        some = wanted[: -PAGE_LENGTH - 1 : -1]
-        if hasattr(transaction, "events_at"):
-            events = cast(SeekingTransaction, transaction).events_at(some, PAGE_SIZE)
-        else:
-            some = [seq for seq in some if seq < some[0] + PAGE_LENGTH]
-            events = events_between(transaction, some[0] - 1, some[-1])
-        yield from (event for event in events if event[0] in some)
-        reached = events[-1][0] if events and events[-1][0] < some[-1] else some[-1]
-        while wanted and wanted[-1] <= reached:
-            wanted.pop()
+    return min(number, _MAX_SEQ)

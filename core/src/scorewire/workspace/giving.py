@@ -1,263 +1,315 @@
 """Giving, editing and withdrawing people's feedback and evaluators' verdicts."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from datetime import datetime
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
 
 from scorewire.errors import InvalidValue
-from scorewire.mapping.checks import Target
-from scorewire.storage.port import Transaction
-from scorewire.workspace import index
-from scorewire.workspace.database import LOG_LOCK, Database, StoredEvent, key_of
-from scorewire.workspace.events import Appender, Stubs
-from scorewire.workspace.history import History
-from scorewire.workspace.outdated import Successor, mark_outdated
-from scorewire.workspace.pieces import Draft, Piece
-from scorewire.workspace.recording import PULLED, remove_recorded
-from scorewire.workspace.states import (
-    NAMESAKES,
-    PIECES,
-    PRUNED,
-    RECORDED,
-    TAKEN_BACK,
-    PieceState,
-    RecordedState,
-    piece_states,
-    recorded_states,
+from scorewire.workspace.database import Database
+from scorewire.workspace.drafts import Draft, Identity, Value
+from scorewire.workspace.editing import (
+    Content,
+    Outcome,
+    describe_target,
+    first_time,
+    ids_after_edit,
+    judgement_row,
+    removed_row,
+    score_row,
+    without_change,
 )
-from scorewire.workspace.watching import announce_write
-
-Effect = Literal["new", "edited", "unchanged", "left_withdrawn"]
-
-_NEVER_GIVEN = PieceState()
+from scorewire.workspace.hashes import hash_of, key_of
+from scorewire.workspace.rows import GONE, Judgement, ScoreState
+from scorewire.workspace.writer import Writer, writing
 
 
-class Given(NamedTuple):
-    effect: Effect
-    timestamp: datetime | None
-    seq: int
-    """Of the piece's last event."""
-    text: str | None = None
-    """That event's, if it is new."""
-    removed_scores: int = 0
+class Withdrawal(NamedTuple):
+    identities: list[Identity]
+    """The first that has current feedback is withdrawn."""
 
 
-@contextmanager
-def writing(
-    database: Database, drafts: Sequence[Draft], withdrawn: Sequence[Piece] = ()
-) -> Iterator["PieceWriter"]:
-    """One transaction, in which these drafts may be given and these pieces withdrawn."""
-    keys = [NAMESAKES, *[draft.piece.row_key for draft in drafts], *[p.row_key for p in withdrawn]]
-    first_ids = _first_ids([draft for draft in drafts if draft.piece.judge])
-    needs = {PIECES: keys, RECORDED: [key_of(score_id) for score_id in first_ids.values()]}
-    with database.transaction(LOG_LOCK, needs) as transaction:
-        writer = PieceWriter(transaction, keys)
-        writer.look_for_recorded(_first_ids(drafts) if writer.has_namesakes else first_ids)
-        yield writer
-        writer.write()
-    announce_write(database)
+class _Slot(NamedTuple):
+    """The id that a field's score has or would get, and its row if it has one."""
+
+    id: str
+    key: bytes
+    state: ScoreState | None = None
 
 
-def import_drafts(database: Database, drafts: Sequence[Draft]) -> list[Given | InvalidValue]:
-    """Like giving each, but what was withdrawn or removed stays so."""
-    with writing(database, drafts) as writer:
-        results = [writer.give(draft, revive=False) for draft in drafts]
-    index.catch_up(database, most_pages=4)
-    return results
+def store(
+    database: Database, changes: Sequence[Draft | Withdrawal], *, importing: bool = False
+) -> list[Outcome | InvalidValue]:
+    """Make the changes in order, in one commit. One that is refused spoils no other."""
+    first_slots = [_first_slots(c) if isinstance(c, Draft) else {} for c in changes]
+    judgement_keys = [
+        identity.key
+        for change in changes
+        for identity in ([change.identity] if isinstance(change, Draft) else change.identities)
+    ]
+    score_keys = [slot.key for slots in first_slots for slot in slots.values()]
+    outcomes: list[Outcome | InvalidValue] = []
+    with writing(database, judgement_keys, score_keys) as writer:
+        for change, slots in zip(changes, first_slots, strict=True):
+            try:
+                if isinstance(change, Draft):
+                    outcomes.append(_give(writer, change, slots, importing))
+                else:
+                    outcomes.append(_withdraw(writer, change))
+            except InvalidValue as refusal:
+                outcomes.append(refusal)
+        return outcomes if importing else [_with_envelope(writer, each) for each in outcomes]
 
 
-class PieceWriter:
-    """Changes pieces in a transaction that holds the log's lock."""
+def _give(writer: Writer, draft: Draft, first_slots: dict[str, _Slot], importing: bool) -> Outcome:
+    identity = draft.identity
+    latest = writer.latest(identity.key)
+    old = latest if latest and latest.state not in GONE else None
+    revisions: dict[str, int] = from_json(old.revisions) if old else {}
+    generations: dict[str, int] = from_json(latest.generations) if latest else {}
+    slots = _slots(writer, identity, [*first_slots, *revisions], first_slots, generations)
+    recorded = _recorded_under(writer, slots.values(), old)
+    earlier = [old, *recorded] if old else recorded
+    content = _content(draft, old, earlier, importing)
+    if latest and (outcome := without_change(writer, latest, content)):
+        return outcome
+    if (
+        importing and not earlier and generations
+    ):  # `record` stored these ids, and they were removed
+        return Outcome("left_withdrawn")
 
-    def __init__(self, transaction: Transaction, row_keys: Sequence[str]) -> None:
-        self.transaction = transaction
-        self.log = Appender(transaction)
-        self._states = piece_states(transaction, row_keys)
-        self.has_namesakes = NAMESAKES in self._states
-        self._first_ids: dict[tuple[str, str], str] = {}
-        self._recorded: dict[str, RecordedState] = {}
-        self._changed: set[str] = set()
-        self._outdated: dict[int, dict[str, Successor]] = {}
-
-    def look_for_recorded(self, first_ids: dict[tuple[str, str], str]) -> None:
-        if first_ids:
-            self._first_ids = first_ids
-            self._recorded = recorded_states(self.transaction, first_ids.values())
-
-    def state(self, piece: Piece) -> PieceState:
-        return self._states.get(piece.row_key, _NEVER_GIVEN)
-
-    def give(self, draft: Draft, *, revive: bool = True) -> Given | InvalidValue:
-        piece, old = draft.piece, self.state(draft.piece)
-        # After a restore, the backends may hold another value than the log does.
-        if old.content_digest == draft.content_digest and old.seq > self._restored_head:
-            return Given("unchanged", old.timestamp, old.seq)
-        recorded = self._recorded_for(draft, old) if self._recorded else {}
-        standing = {field: state for field, state in recorded.items() if state.content_digest}
-        was_taken_back = not old.content_digest and not standing and (old.seq or recorded)
-        if not revive and (was_taken_back or TAKEN_BACK in old.generations):
-            return Given("left_withdrawn", None, old.seq)
-        if piece.judge and (error := _elsewhere(piece, old, standing)):
-            return error
-        times = [datetime.fromisoformat(s.timestamp) for s in standing.values() if s.timestamp]
-        timestamp = old.timestamp or min(times, default=None) or draft.timestamp or self.log.now
-        earlier = {field: state.revision for field, state in standing.items()} | dict(old.revisions)
-        revisions = {field: earlier.get(field, -1) + 1 for field in draft.fields}
-        if spent := recorded.keys() - (standing.keys() & revisions):
-            old = old._replace(generations={**old.generations, **dict.fromkeys(spent, 1)})
-        event = {
-            "type": "verdict_given" if piece.judge else "feedback_given",
-            "value": draft.value,
-            "timestamp": timestamp,
-            "source": draft.source,
-            "scores": [
-                {
-                    "id": self._id(piece, field, old),
-                    "name": f"{piece.feedback_type}.{field}",
-                    **parts,
-                    "revision": revisions[field],
-                }
-                for field, parts in draft.fields.items()
-            ],
-            **_naming(piece),
-        }
-        if piece.judge:
-            event.update(piece.judge._asdict(), confidence=draft.confidence)
-        if recorded:
-            event["taken"] = [self._first_ids[piece.row_key, field] for field in recorded]
-        seq, text = self._replace(piece, old, event, draft.content_digest, revisions)
-        if recorded:
-            self._take_over(draft, recorded, seq)
-        effect: Effect = "edited" if old.content_digest or standing else "new"
-        return Given(effect, timestamp, seq, text, len(earlier.keys() - revisions))
-
-    def withdraw(self, piece: Piece) -> StoredEvent | None:
-        old = self.state(piece)
-        if old.content_digest is None:
-            return None
-        withdrawal = {"type": "feedback_withdrawn", **_naming(piece)}
-        event = {"type": "scores_removed"} if piece.judge else withdrawal
-        return self._replace(piece, old, event, None, {})
-
-    def bar_imports(self, piece: Piece) -> None:
-        """Even once it is given anew, an old file must not put the old value back."""
-        old = self.state(piece)
-        self._states[piece.row_key] = old._replace(generations={**old.generations, TAKEN_BACK: 1})
-        self._changed.add(piece.row_key)
-
-    def write(self) -> None:
-        self.log.write()
-        if self._changed:
-            self.transaction.put(PIECES, [self._states[key].row(key) for key in self._changed])
-            mark_outdated(self.transaction, self._outdated, whole=True)
-            self._changed, self._outdated = set(), {}
-
-    @cached_property
-    def _restored_head(self) -> int:
-        return History.read(self.transaction).restored_head
-
-    def _id(self, piece: Piece, field: str, state: PieceState) -> str:
-        generation = state.generations.get(field, 0)
-        known = None if generation else self._first_ids.get((piece.row_key, field))
-        return known or piece.score_id(field, generation)
-
-    def _replace(
-        self,
-        piece: Piece,
-        old: PieceState,
-        event: dict[str, Any],
-        content_digest: str | None,
-        revisions: dict[str, int],
-    ) -> StoredEvent:
-        old_ids = {field: self._id(piece, field, old) for field in old.revisions}
-        removed = {field: old_ids[field] for field in old_ids if field not in revisions}
-        event["replaces"] = old.seq if old.content_digest else None
-        event["removed"] = list(removed.values())
-        is_pruned = old.content_digest == PRUNED
-        if is_pruned and removed:
-            named = tuple((each, f"{piece.feedback_type}.{f}") for f, each in removed.items())
-            event["stubs"] = [Stubs(*piece.target, old.timestamp, named)]
-        seq, text = self.log.add(piece.actor, event)
-        if old_ids and not is_pruned:
-            self._outdated[old.seq] = {
-                score_id: Successor(seq, field in removed) for field, score_id in old_ids.items()
-            }
-        self._states[piece.row_key] = PieceState(
-            seq,
-            content_digest,
-            event.get("timestamp"),
-            revisions,
-            {**old.generations, **{f: old.generations.get(f, 0) + 1 for f in removed}},
-            piece.target if piece.judge and content_digest else None,
+    times = [time for judgement in earlier if (time := first_time(judgement))]
+    timestamp = min(times, default=None) or draft.timestamp or writer.now
+    for field, slot in slots.items():
+        if slot.state:  # a repair may have raised the revision
+            revisions[field] = max(slot.state.revision, revisions.get(field, 0))
+    emptied = [field for field in revisions if field not in draft.values]
+    revisions = {field: revisions.get(field, -1) + 1 for field in draft.values}
+    generations.update({field: generations.get(field, 0) + 1 for field in emptied})
+    judgement = judgement_row(
+        writer,
+        latest,
+        content,
+        writer.position(),
+        timestamp,
+        key=identity.key,
+        revisions=to_json(revisions).decode(),
+        generations=to_json(generations).decode(),
+    )
+    scores = [
+        score_row(
+            judgement,
+            writer.position(place),
+            slots[field].key,
+            slots[field].id,
+            f"{identity.type_name}.{field}",
+            revisions[field],
+            value,
         )
-        self._changed.add(piece.row_key)
-        return seq, text
-
-    def _recorded_for(self, draft: Draft, old: PieceState) -> dict[str, RecordedState]:
-        """By field, what `record` stored under the ids that this piece would use."""
-        return {
-            field: state
-            for field in draft.possible_fields
-            if field not in old.generations
-            and field not in old.revisions
-            and (state := self._recorded.get(self._first_ids.get((draft.piece.row_key, field), "")))
-        }
-
-    def _take_over(self, draft: Draft, recorded: dict[str, RecordedState], seq: int) -> None:
-        """From now on these ids are the piece's. Those of its empty fields are removed."""
-        outdated: dict[int, dict[str, Successor]] = defaultdict(dict)
-        keys, emptied, stubs = [], {}, {}
-        for field, state in recorded.items():
-            score_id = self._first_ids[draft.piece.row_key, field]
-            keys.append(key_of(score_id))
-            del self._recorded[score_id]
-            if state.content_digest and field not in draft.fields:
-                emptied[score_id] = state
-            if state.content_digest == PRUNED:
-                named = ((score_id, f"{draft.piece.feedback_type}.{field}"),)
-                stubs[score_id] = Stubs(*state.target, self.state(draft.piece).timestamp, named)
-            elif state.content_digest and field in draft.fields:
-                outdated[state.seq][score_id] = Successor(seq, removed=False)
-        mark_outdated(self.transaction, outdated)
-        remove_recorded(self.transaction, self.log, emptied, stubs)
-        self.transaction.remove(RECORDED, keys)
-        self.transaction.remove(PULLED, keys)
+        for place, (field, value) in enumerate(draft.values.items())
+    ]
+    removed = _removed_rows(writer, judgement, {f: slots[f] for f in emptied}, len(scores))
+    event = {
+        "type": f"{content.kind}_given",
+        **_naming(judgement),
+        "value": draft.model,
+        "timestamp": timestamp,
+        "source": content.source,
+        "scores": list(map(_field_score, scores, draft.values.values())),
+        "replaces": old.seq if old else None,
+        "removed": [score.id for score in removed],
+    }
+    if identity.judge:
+        event.update(identity.judge._asdict(), confidence=draft.confidence)
+    if latest and not old:
+        writer.save(latest._replace(key=None))
+    writer.save(judgement, scores + removed)
+    for each in recorded:
+        _take_over(writer, each, judgement)
+    seq, envelope = writer.append(identity.actor, event)
+    return Outcome("edited" if earlier else "new", timestamp, seq, envelope, len(removed))
 
 
-def _first_ids(drafts: Iterable[Draft]) -> dict[tuple[str, str], str]:
-    """By row key and field, the ids under which `record` may have stored a score."""
+def _withdraw(writer: Writer, withdrawal: Withdrawal) -> Outcome:
+    for identity in withdrawal.identities:
+        if (old := writer.latest(identity.key)) and old.state not in GONE:
+            break
+    else:
+        return Outcome("unchanged")
+    # What was pruned has lost its actor and its subject, and in format 1001 its target too.
+    named = old._replace(
+        type_name=identity.type_name,
+        subject=identity.subject,
+        trace_id=identity.trace_id,
+        span_id=identity.span_id,
+        session_id=old.session_id or identity.session_id,
+        actor_hash=hash_of(identity.actor),
+        trace_hash=hash_of(identity.trace_id),
+        session_hash=hash_of(old.session_id or identity.session_id),
+    )
+    slots = _slots(writer, identity, from_json(old.revisions), {}, from_json(old.generations))
+    removed = _removed_rows(writer, named, slots, 0)
+    seq, envelope = writer.append(identity.actor, withdrawal_event(named, removed))
+    writer.save(without_fields(named, list(slots), seq)._replace(state="removed"), removed)
+    return Outcome("edited", None, seq, envelope, len(removed))
+
+
+def withdrawal_event(judgement: Judgement, removed: Iterable[ScoreState]) -> dict[str, Any]:
     return {
-        (draft.piece.row_key, field): draft.piece.score_id(field, 0)
-        for draft in drafts
-        for field in draft.possible_fields
+        "type": "feedback_withdrawn",
+        **_naming(judgement),
+        "replaces": judgement.seq,
+        "removed": [score.id for score in removed],
     }
 
 
-def _naming(piece: Piece) -> dict[str, str | None]:
-    return {
-        "feedback_type": piece.feedback_type,
-        "trace_id": piece.trace_id,
-        "span_id": piece.span_id,
-        "session_id": piece.session_id,
-        "key": piece.key,
-    }
+def without_fields(judgement: Judgement, fields: Sequence[str], seq: int) -> Judgement:
+    """The judgement once the event at `seq` has removed the scores of these fields."""
+    revisions, generations = from_json(judgement.revisions), from_json(judgement.generations)
+    for field in fields:
+        revisions.pop(field, None)
+        generations[field] = generations.get(field, 0) + 1
+    return judgement._replace(
+        seq=seq,
+        has_events=1,
+        digest=None,
+        revisions=to_json(revisions).decode(),
+        generations=to_json(generations).decode(),
+    )
 
 
-def _elsewhere(
-    piece: Piece, old: PieceState, recorded: dict[str, RecordedState]
-) -> InvalidValue | None:
-    """Backends cannot move a score, so the new value would land on the first target."""
-    targets: list[Target | None] = [old.target, *(state.target for state in recorded.values())]
-    for trace_id, span_id, session_id in filter(None, targets):
-        first = trace_id, span_id, None if trace_id else session_id
-        if any(first) and first != piece.target:
-            kind = "span" if span_id else "trace" if trace_id else "session"
-            return InvalidValue(
-                f"this verdict's scores already stand on the {kind} "
-                f"{span_id or trace_id or session_id!r}, and cannot move; pass key= in place of "
-                "subject=, or beside the span, to judge each thing by itself"
+def _first_slots(draft: Draft) -> dict[str, _Slot]:
+    ids = {field: draft.identity.score_id(field) for field in draft.possible_fields}
+    return {field: _Slot(score_id, key_of(score_id)) for field, score_id in ids.items()}
+
+
+def _slots(
+    writer: Writer,
+    identity: Identity,
+    fields: Iterable[str],
+    first_slots: dict[str, _Slot],
+    generations: dict[str, int],
+) -> dict[str, _Slot]:
+    """Each field's present id. `generations` is brought up to date."""
+    slots = {}
+    for field in dict.fromkeys(fields):
+        first = None if field in generations else first_slots.get(field)
+        if first and writer.score(first.key) is None:  # the usual case: a score that is new
+            slots[field] = first
+            continue
+        generation, *slot = writer.usable_id(
+            partial(identity.score_id, field), generations.get(field, 0)
+        )
+        slots[field] = _Slot(*slot)  # type: ignore[arg-type]
+        if generation:
+            generations[field] = generation
+    return slots
+
+
+def _recorded_under(
+    writer: Writer, slots: Iterable[_Slot], own: Judgement | None
+) -> list[Judgement]:
+    """What `record` or `pull` stored under these ids, which the new judgement takes over."""
+    numbers = {slot.state.judgement for slot in slots if slot.state} - {own and own.number}
+    return [each for each in map(writer.judgement, numbers) if each.kind == "recorded"]
+
+
+def _content(
+    draft: Draft, old: Judgement | None, earlier: list[Judgement], importing: bool
+) -> Content:
+    identity = draft.identity
+    ids = identity.trace_id, identity.span_id, identity.session_id
+    for judgement in earlier:
+        if (kept := ids_after_edit(judgement, ids)) is None:
+            raise InvalidValue(
+                f"this verdict's scores are already on {describe_target(judgement)}, and cannot "
+                "move; pass key= in place of subject=, or beside the span, to judge each thing "
+                "by itself"
             )
-    return None
+        ids = kept
+    source = draft.source
+    if source is None:
+        source = from_json(old.source) if old else {}
+    judge = identity.judge
+    return Content(
+        "verdict" if judge else "feedback",
+        identity.type_name,
+        identity.actor,
+        judge.evaluator if judge else None,
+        judge.version if judge else None,
+        ids,
+        identity.subject,
+        source,
+        draft.timestamp,
+        draft.digest,
+        importing,
+    )
+
+
+def _removed_rows(
+    writer: Writer, judgement: Judgement, slots: dict[str, _Slot], first_place: int
+) -> list[ScoreState]:
+    return [
+        removed_row(slot.state, writer.position(place))._replace(
+            judgement=judgement.number, id=slot.id, name=f"{judgement.type_name}.{field}"
+        )
+        for place, (field, slot) in enumerate(slots.items(), first_place)
+        if slot.state
+    ]
+
+
+def _take_over(writer: Writer, recorded: Judgement, judgement: Judgement) -> None:
+    """The recorded score's events become earlier versions, so that an erase finds them."""
+    writer.save(recorded._replace(seq=judgement.seq))
+    writer.flush()
+    writer.transaction.execute(
+        "INSERT INTO versions SELECT workspace, ?, seq, actor_hash, evaluator_hash, version_hash,"
+        " session_hash, source_hashes FROM versions WHERE workspace = ? AND judgement = ?"
+        " ON CONFLICT DO NOTHING",
+        judgement.number,
+        writer.workspace,
+        recorded.number,
+    )
+    for table, column in (("versions", "judgement"), ("judgements", "number")):
+        writer.transaction.execute(
+            f"DELETE FROM {table} WHERE workspace = ? AND {column} = ?",
+            writer.workspace,
+            recorded.number,
+        )
+
+
+def _naming(judgement: Judgement) -> dict[str, str | None]:
+    return {
+        "feedback_type": judgement.type_name,
+        "trace_id": judgement.trace_id,
+        "span_id": judgement.span_id,
+        "session_id": judgement.session_id,
+        "key": judgement.subject,
+    }
+
+
+def _field_score(row: ScoreState, value: Value) -> dict[str, Any]:
+    score = {
+        "id": row.id,
+        "name": row.name,
+        "value": value.value,
+        "data_type": value.data_type,
+        "revision": row.revision,
+    }
+    if value.explanation is not None:
+        score["explanation"] = value.explanation
+    if value.confidence is not None:
+        score["confidence"] = value.confidence
+    return score
+
+
+def _with_envelope(writer: Writer, outcome: Outcome | InvalidValue) -> Outcome | InvalidValue:
+    """Giving the same again returns the envelope that is stored."""
+    if isinstance(outcome, InvalidValue) or outcome.envelope or not outcome.seq:
+        return outcome
+    writer.flush()  # it may have been given in this very commit
+    found = writer.transaction.query(
+        "SELECT envelope FROM events WHERE workspace = ? AND seq = ?", writer.workspace, outcome.seq
+    )
+    return outcome._replace(envelope=found[0][0] if found else "")

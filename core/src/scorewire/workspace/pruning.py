@@ -1,29 +1,18 @@
-"""Forgetting old events that every cursor has delivered."""
+"""Forgetting what is old, and what every cursor has delivered."""
 
 import logging
 import time
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from scorewire.errors import StorageError
-from scorewire.storage.port import ErasingTransaction, Transaction
-from scorewire.workspace import index
-from scorewire.workspace.books import LISTS, Books, positions
-from scorewire.workspace.database import LOG_LOCK, Database, StoredEvent, events_between, give_way
-from scorewire.workspace.events import (
-    Envelope,
-    Judgement,
-    ScoresRecorded,
-    decode,
-    removals_of,
-    rewritten,
-)
-from scorewire.workspace.history import History
-from scorewire.workspace.outdated import OUTDATED, read_outdated
-from scorewire.workspace.pieces import piece_of
-from scorewire.workspace.states import PIECES, PRUNED, RECORDED, piece_states, recorded_states
+from scorewire.errors import InvalidValue
+from scorewire.storage.dialect import Transaction
+from scorewire.workspace.cursors import CursorRows, all_cursors
+from scorewire.workspace.database import PLACES, Database, chunks, give_way, marks, seq_passed
+from scorewire.workspace.forgetting import scores_of_each, strike, take_events, without_text
+from scorewire.workspace.writer import Writer, writing
 
 logger = logging.getLogger("scorewire.workspace")
 
@@ -31,22 +20,57 @@ logger = logging.getLogger("scorewire.workspace")
 @dataclass
 class Pruning:
     events: int = 0
-    held_back: Counter[str] = field(default_factory=Counter)
-    """By cursor, the events that are old enough but that it still owes."""
+    held_back: dict[str, int] = field(default_factory=dict)
+    """By cursor, the events that are old enough but that it has yet to deliver or confirm."""
 
 
-class _Debt(NamedTuple):
-    """What a cursor has yet to deliver: all after a seq, and what its lists point at."""
+class _Plan(NamedTuple):
+    horizon: int
+    """The last seq that may go."""
+    owed: set[int]
+    """The judgements that have a score in some cursor's retries."""
+    owed_seqs: set[int]
+    preview: Pruning
 
-    after: int
-    listed: set[int]
+
+def preview(database: Database, before: datetime, *, undelivered: bool) -> Pruning:
+    """At most this much would go. An old event stays while its judgement has a newer one."""
+    return _plan(database, before, undelivered).preview
 
 
-def prune_and_warn(database: Database, before: datetime) -> int:
-    pruned = prune(database, before)
+def prune(database: Database, before: datetime, *, undelivered: bool) -> Pruning:
+    plan, workspace = _plan(database, before, undelivered), database.workspace_id
+    with database.reading() as transaction:
+        numbers = transaction.numbers(
+            "SELECT number FROM judgements WHERE workspace = ? AND seq <= ? AND has_events = 1"
+            " ORDER BY number",
+            workspace,
+            plan.horizon,
+        )
+    pruned = 0
+    for some in chunks(numbers):
+        started = time.monotonic()
+        with writing(database) as writer:
+            pruned += _forget(writer, [n for n in some if n not in plan.owed], plan.horizon)
+        give_way(started)
+    with database.reading() as transaction:
+        unowned = transaction.numbers(
+            "SELECT seq FROM events WHERE workspace = ? AND seq <= ?"
+            " AND type IN ('app_event', 'erased', 'scores_removed')",
+            workspace,
+            plan.horizon,
+        )
+    for some in chunks(unowned):
+        with writing(database) as writer:
+            pruned += _delete_events(writer, [seq for seq in some if seq not in plan.owed_seqs])
+    return Pruning(pruned, plan.preview.held_back)
+
+
+def prune_and_warn(database: Database, before: datetime, *, undelivered: bool) -> int:
+    pruned = prune(database, before, undelivered=undelivered)
     for name, events in pruned.held_back.items():
         logger.warning(
-            "the cursor %r holds back %d old events from pruning; let it deliver them "
+            "the cursor %r holds back %d old events from pruning; let it deliver and confirm them "
             "(`scorewire status --cursor` shows what is stuck), or drop it",
             name,
             events,
@@ -54,118 +78,80 @@ def prune_and_warn(database: Database, before: datetime) -> int:
     return pruned.events
 
 
-def prune(database: Database, before: datetime, *, in_earnest: bool = True) -> Pruning:
-    database.erasing_storage("prune")
-    with database.transaction() as transaction:
-        horizon = _last_before(transaction, before)
-        debts = {name: _debt(Books(transaction, name)) for name in positions(transaction)}
-    if in_earnest:
-        index.catch_up(database)  # which remembers the ids
-    pruning, after = Pruning(), 0
-    while after < horizon:
-        started = time.monotonic()
-        with database.transaction(LOG_LOCK if in_earnest else None) as transaction:
-            events = events_between(transaction, after, horizon)
-            old = [each for each in _readable(events) if each.ts < before]
-            doomed = _delivered(transaction, old, horizon, debts, pruning.held_back)
-            if in_earnest and doomed:
-                _forget(transaction, database.workspace_id, doomed, dict(events))
-        pruning.events += sum(envelope.event.type != "pruned" for envelope in doomed)
-        after = events[-1][0] if events else horizon
-        if in_earnest and after < horizon:
-            give_way(started)
-    return pruning
+def _plan(database: Database, before: datetime, undelivered: bool) -> _Plan:
+    workspace = database.workspace_id
+    with database.reading() as transaction:
+        if not (cursors := all_cursors(transaction, workspace)) and not undelivered:
+            raise InvalidValue(
+                "no mirror has run on this workspace, so what is pruned would be nowhere; mirror "
+                "it first, or say that this is meant with undelivered=True (--undelivered)"
+            )
+        [(first_new,)] = transaction.query(
+            "SELECT min(seq) FROM events WHERE workspace = ? AND time >= ?",
+            workspace,
+            before.timestamp(),
+        )
+        last_old = database.log(transaction).head if first_new is None else first_new - 1
+        horizon, owed, owed_seqs, held_back = last_old, set(), set(), {}
+        for rows in cursors:
+            passed = min(last_old, seq_passed(rows.cursor.confirmed))
+            unsettled = _unsettled(rows)
+            seqs = {seq for _, seq in unsettled if seq <= passed}
+            if held := len(seqs) + _count_events(transaction, workspace, passed, last_old):
+                held_back[rows.cursor.name] = held
+            horizon = min(horizon, passed)
+            owed |= {number for number, _ in unsettled}
+            owed_seqs |= seqs
+        events = _count_events(transaction, workspace, 0, horizon)
+        events -= sum(seq <= horizon for seq in owed_seqs)
+    return _Plan(horizon, owed, owed_seqs, Pruning(max(events, 0), held_back))
 
 
-def _last_before(transaction: Transaction, before: datetime) -> int:
-    """The seq up to which the log is older than this time, by bisection."""
-    low, high = 0, transaction.head()
-    while low < high:
-        middle = (low + high + 1) // 2
-        found = _readable(transaction.events(middle - 1, 1, 0))
-        low, high = (middle, high) if all(e.ts < before for e in found) else (low, middle - 1)
-    return low
+def _unsettled(rows: CursorRows) -> list[tuple[int, int]]:
+    """The judgement and the seq of each score in the cursor's retries."""
+    found = rows.transaction.query(
+        "SELECT s.judgement, s.position FROM retries AS r CROSS JOIN score_states AS s"
+        " WHERE r.workspace = ? AND r.cursor = ? AND r.queue <> 'watch'"
+        " AND (r.queue <> 'confirm' OR 1 = ?) AND s.key = r.key AND s.workspace = r.workspace",
+        rows.cursor.workspace,
+        rows.cursor.name,
+        rows.cursor.confirms,
+    )
+    return [(number, position // PLACES) for number, position in found]
 
 
-def _debt(books: Books) -> _Debt:
-    return _Debt(books.resume_after, {entry.seq for entry in books.entries(*LISTS)})
+def _count_events(transaction: Transaction, workspace: str, after: int, until: int) -> int:
+    sql = "SELECT count(*) FROM events WHERE workspace = ? AND seq > ? AND seq <= ?"
+    return int(transaction.query(sql, workspace, after, until)[0][0])
 
 
-def _readable(events: list[StoredEvent]) -> list[Envelope]:
-    readable = []
-    for event in events:
-        try:
-            readable.append(decode(*event))
-        except StorageError:  # it may yet be repaired
-            continue
-    return readable
+def _forget(writer: Writer, numbers: Sequence[int], horizon: int) -> int:
+    numbers = writer.transaction.numbers(  # some may have been edited meanwhile
+        "SELECT number FROM judgements WHERE workspace = ? AND seq <= ?"
+        f" AND number IN ({marks(numbers)})",
+        writer.workspace,
+        horizon,
+        *numbers,
+    )
+    writer.load_judgements(numbers)
+    judgements, scores = list(map(writer.judgement, numbers)), scores_of_each(writer, numbers)
+    emptied = strike(writer, take_events(writer, judgements), scores)
+    for judgement in judgements:
+        writer.save(
+            without_text(judgement)._replace(
+                state="pruned" if judgement.state == "live" else judgement.state
+            ),
+            [
+                score.without_value("pruned" if score.state == "live" else score.state)
+                for score in scores[judgement.number]
+            ],
+        )
+    return _delete_events(writer, emptied)
 
 
-def _delivered(
-    transaction: Transaction,
-    envelopes: list[Envelope],
-    horizon: int,
-    debts: dict[str, _Debt],
-    held_back: Counter[str],
-) -> list[Envelope]:
-    outdated = read_outdated(transaction, [envelope.seq for envelope in envelopes])
-    delivered = []
-    for envelope in envelopes:
-        # An event is needed until what replaces it is delivered, since a delete points at it.
-        changes = {envelope.seq, *(by.seq for by in outdated.get(envelope.seq, {}).values())}
-        changed_at, involved = max(changes), changes | {seq for seq, _ in removals_of(envelope)}
-        owing = [
-            name
-            for name, debt in debts.items()
-            if debt.after < changed_at or not involved.isdisjoint(debt.listed)
-        ]
-        if envelope.event.type == "pruned":
-            if envelope.seq < transaction.head():
-                delivered.append(envelope)
-        elif changed_at <= horizon:
-            held_back.update(owing)
-            if not owing:
-                delivered.append(envelope)
-    return delivered
-
-
-def _forget(
-    transaction: Transaction, workspace_id: str, doomed: list[Envelope], texts: dict[int, str]
-) -> None:
-    seqs = {envelope.seq for envelope in doomed}
-    _reduce_states(transaction, workspace_id, doomed, seqs)
-    index.forget(transaction, [(seq, texts[seq]) for seq in seqs], [])
-    transaction.remove(OUTDATED, [str(seq) for seq in seqs])
-    erasing = cast(ErasingTransaction, transaction)
-    if doomed[-1].seq == transaction.head():
-        erasing.replace_events([rewritten(doomed[-1], {"type": "pruned"})])
-        seqs.remove(doomed[-1].seq)
-    erasing.drop_events(sorted(seqs))
-    history = History.read(transaction)
-    forgotten = sum(envelope.event.type != "pruned" for envelope in doomed)
-    history._replace(pruned=history.pruned + forgotten).save(transaction)
-
-
-def _reduce_states(
-    transaction: Transaction, workspace_id: str, doomed: list[Envelope], seqs: set[int]
-) -> None:
-    """Keep what a later edit or withdrawal needs, but no digest of any text."""
-    keys, ids = [], []
-    for envelope in doomed:
-        event = envelope.event
-        if isinstance(event, Judgement):
-            keys.append(piece_of(workspace_id, envelope.actor, event).row_key)
-        elif isinstance(event, ScoresRecorded):
-            ids += [score.id for score in event.scores]
-        elif event.type == "scores_removed":
-            ids += event.removed
-    pieces = piece_states(transaction, keys).items()
-    standing = [(key, state) for key, state in pieces if state.seq in seqs and state.content_digest]
-    transaction.put(PIECES, [s._replace(content_digest=PRUNED).row(key) for key, s in standing])
-    rows = []
-    for score_id, state in recorded_states(transaction, ids).items():
-        if state.seq in seqs and state.content_digest:
-            rows.append(state._replace(content_digest=PRUNED).row(score_id))
-        elif state.seq in seqs:
-            rows.append(state._replace(timestamp=None, target=(None, None, None)).row(score_id))
-    transaction.put(RECORDED, rows)
+def _delete_events(writer: Writer, seqs: Sequence[int]) -> int:
+    for some in chunks(seqs):
+        sql = f"DELETE FROM events WHERE workspace = ? AND seq IN ({marks(some)})"
+        writer.transaction.execute(sql, writer.workspace, *some)
+    writer.log = writer.log._replace(pruned=writer.log.pruned + len(seqs))
+    return len(seqs)

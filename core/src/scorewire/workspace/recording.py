@@ -1,280 +1,211 @@
-"""Keeping finished scores, such as those of another library or a backend, in the log."""
+"""Storing finished scores, such as another library's, a tool's saved results or a backend's."""
 
-import logging
-import pickle
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, nullcontext
-from datetime import UTC, datetime
-from itertools import islice
-from tempfile import SpooledTemporaryFile
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import from_json, to_json
 
-from scorewire.errors import ScoresRejected, StorageError, first_problem
-from scorewire.mapping.checks import Target
+from scorewire.errors import ScoresRejected, first_problem
+from scorewire.mapping.ids import later_score_id
 from scorewire.mapping.score import Score, as_score
-from scorewire.storage.port import Row, Transaction
-from scorewire.workspace import index
-from scorewire.workspace.database import LOG_LOCK, PAGE_SIZE, Database, digest, key_of
-from scorewire.workspace.events import MAX_EVENT_BYTES, Appender, Stubs
-from scorewire.workspace.history import Anchor, History
-from scorewire.workspace.outdated import Successor, mark_outdated
-from scorewire.workspace.states import (
-    NAMESAKES,
-    PIECES,
-    PRUNED,
-    RECORDED,
-    PieceState,
-    RecordedState,
-    recorded_states,
+from scorewire.workspace.database import Database, chunks
+from scorewire.workspace.drafts import Value
+from scorewire.workspace.editing import (
+    Content,
+    Outcome,
+    describe_target,
+    first_time,
+    ids_after_edit,
+    is_same,
+    judgement_row,
+    score_row,
+    without_change,
 )
-from scorewire.workspace.watching import announce_write
+from scorewire.workspace.events import MAX_EVENT_BYTES
+from scorewire.workspace.hashes import digest, key_of
+from scorewire.workspace.rows import GONE, Judgement, ScoreState, target_of
+from scorewire.workspace.writer import Writer, writing
 
-logger = logging.getLogger("scorewire.workspace")
-
-PULLED = "pulled"
 _SCORES_PER_EVENT = 1000
 _ROOM = MAX_EVENT_BYTES - 2000
 _FIELDS = tuple(Score.model_fields)
-_KEY, _EVENT, _REST = slice(32), slice(32, 40), slice(40, None)  # of a planned row
-_NOWHERE = (None, None, None)
+_NOT_RECORDED = (
+    "this id belongs to a score that give() or judge() stored; "
+    "change it with that method, or record it under another id"
+)
+_KEEP_APART = "give it another id, as by passing key= to scores()"
 
-Reading = Callable[[], AbstractContextManager[Transaction]]
 
+def record(
+    database: Database,
+    scores: Iterable[Score],
+    *,
+    importing: bool = False,
+    pulled_by: str | None = None,
+) -> dict[str, Outcome]:
+    """Store all of the scores or none, and return the outcome for each id.
 
-def record_scores(database: Database, scores: Iterable[Score], origin: str | None = None) -> int:
-    """Append those that are new or changed, all or none, and return how many they are.
-
-    With `origin`, they were pulled from that cursor's backend, and any that is ours is left out.
+    What is imported or pulled never brings a removed id back. What is pulled never changes a
+    score that was not pulled from the same backend.
     """
-    latest = _latest(scores)
-    index.keep_close(database)
-    # The work is done outside the lock, and done again if these very scores changed meanwhile.
-    for _ in range(2):
-        with closing(_Plan(database.transaction, latest, origin)) as plan:
-            if not plan.rows:
-                return 0
-            with database.transaction(LOG_LOCK) as transaction:
-                if is_written := plan.still_holds(transaction):
-                    plan.write(transaction)
-        if is_written:
-            break
-    else:
-        with (
-            database.transaction(LOG_LOCK) as transaction,
-            closing(_Plan(lambda: nullcontext(transaction), latest, origin)) as plan,
-        ):
-            plan.write(transaction)
-    announce_write(database)
-    return len(plan.rows)
-
-
-def remove_recorded(
-    transaction: Transaction,
-    log: Appender,
-    states: Mapping[str, RecordedState],
-    stubs: Mapping[str, Stubs] = {},
-) -> None:
-    """Remove these standing scores. Pruned ones need `stubs`."""
-    by_event = defaultdict(list)
-    for score_id, state in states.items():
-        by_event[state.seq].append(score_id)
-    removed: dict[str, RecordedState] = {}
-    outdated = {}
-    for holder, ids in by_event.items():
-        own = [stubs[score_id] for score_id in ids if score_id in stubs]
-        event = {"type": "scores_removed", "replaces": holder, "removed": ids, "stubs": own}
-        seq, _ = log.add(None, event)
-        removed |= {each: states[each]._replace(seq=seq, content_digest=None) for each in ids}
-        if not own:
-            outdated[holder] = dict.fromkeys(ids, Successor(seq, removed=True))
-    transaction.put(RECORDED, [state.row(score_id) for score_id, state in removed.items()])
-    mark_outdated(transaction, outdated)
-
-
-def _latest(scores: Iterable[Score]) -> dict[str, Score]:
-    latest: dict[str, Score] = {}
-    moved = []
-    for score in map(as_score, scores):
-        if (earlier := latest.get(score.id)) and _moves(_target(earlier), _target(score)):
-            moved.append(score.id)
-        latest[score.id] = score
-    _warn_of_moves(moved)
-    return latest
-
-
-class _Plan:
-    """The events and rows to write. The events wait in a temporary file if they are many."""
-
-    def __init__(self, reading: Reading, scores: dict[str, Score], origin: str | None) -> None:
-        self.rows: list[bytes] = []
-        """Each a key, the number of its event and the rest of its state; compact and sorted."""
-        self._scores = scores
-        self._origin = origin
-        self._file = SpooledTemporaryFile(4 * PAGE_SIZE)  # noqa: SIM115
-        self._events = self._size = 0
-        self._group: list[bytes] = []
-        self._outdated: dict[int, list[str]] = defaultdict(list)
-        self._refused: dict[str, str] = {}
-        self._moved: list[str] = []
-        self._has_peoples = False
-        try:
-            self._prepare(reading)
-        except BaseException:
-            self.close()
-            raise
-
-    def still_holds(self, transaction: Transaction) -> bool:
-        return (
-            History.read(transaction) == self._history
-            and self._anchor.holds(transaction)
-            and not index.is_any_mentioned(transaction, self._anchor.seq, self._scores.keys())
-        )
-
-    def write(self, transaction: Transaction) -> None:
-        log = Appender(transaction)
-        first = log.head + 1
-        self._file.seek(0)
-        for _ in range(self._events):
-            body, outdated = pickle.load(self._file)
-            seq, _ = log.add(None, body)
-            log.write()
-            successor = Successor(seq, removed=False)
-            mark_outdated(
-                transaction, {s: dict.fromkeys(i, successor) for s, i in outdated.items()}
-            )
-        for start in range(0, len(self.rows), 5000):
-            rows = [
-                Row(text[_KEY], f"[{first + int(text[_EVENT])},{text[_REST]}")
-                for text in map(bytes.decode, self.rows[start : start + 5000])
-            ]
-            transaction.put(RECORDED, rows)
-            if self._origin:
-                transaction.put(PULLED, [Row(row.key, self._origin) for row in rows])
-            elif self._has_pulled:
-                transaction.remove(PULLED, [row.key for row in rows])
-        if self._has_peoples:  # as when a pull brings back what a restore lost
-            transaction.put(PIECES, [PieceState().row(NAMESAKES)])
-        _warn_of_moves(self._moved)
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _prepare(self, reading: Reading) -> None:
-        with reading() as transaction:
-            self._now = datetime.fromtimestamp(transaction.now(), UTC)
-            self._history = History.read(transaction)
-            self._anchor = Anchor.at(transaction, transaction.head())
-            self._has_pulled = bool(transaction.scan(PULLED, "", 1))
-            unindexed = index.unindexed_ids(transaction, self._scores.keys())
-        for scores in self._checked_pages():
-            with reading() as transaction:
-                states = recorded_states(transaction, [score.id for score in scores])
-                new = [score.id for score in scores if score.id not in states]
-                owned = index.indexed_ids(transaction, new)
-                keys = [key_of(score_id) for score_id in states] if self._origin else []
-                origins = {key: row.text for key, row in transaction.get(PULLED, keys).items()}
-            for score in scores:
-                state = states.get(score.id)
-                if state is None and (score.id in owned or score.id in unindexed):
-                    if not self._origin:
-                        self._refused[score.id] = (
-                            "this id belongs to a score that give() or judge() stored; "
-                            "change it with that method, or record it under another id"
-                        )
-                elif not (self._origin and state) or (
-                    origins.get(key_of(score.id)) == self._origin
-                    and state.content_digest not in (None, PRUNED)
-                ):
-                    self._add(score, state)
-        if self._refused:
-            raise ScoresRejected(self._refused)
-        self._end_event()
-        self.rows.sort()  # a database takes rows several times as fast in the order of their keys
-
-    def _checked_pages(self) -> Iterator[list[Score]]:
-        """`model_copy` skips validation, and one bad score would make its event unreadable."""
-        scores = iter(self._scores.values())
-        while page := list(islice(scores, _SCORES_PER_EVENT)):
-            checked = []
+    latest, refused = _checked(scores)
+    pages = list(chunks(latest, _SCORES_PER_EVENT))
+    outcomes = {}
+    with writing(database, (), [key_of(s.id) for s in latest[:_SCORES_PER_EVENT]]) as writer:
+        for page in pages:
+            recorder = _Recorder(writer, importing, pulled_by)
+            recorder.load(page)
             for score in page:
                 try:
-                    checked.append(Score(**{name: getattr(score, name) for name in _FIELDS}))
-                except ValidationError as error:
-                    self._refused[str(score.id)] = first_problem(error)
-            yield checked
-
-    def _add(self, score: Score, old: RecordedState | None) -> None:
-        old = old or RecordedState(0, None, -1, None, _NOWHERE)
-        if _moves(old.target, _target(score)):
-            self._moved.append(score.id)
-        # Backends cannot move a score, so an id keeps the first target that it was given.
-        target = old.target if any(old.target) else _target(score)
-        if score.session_id and score.trace_id and score.trace_id == target[0]:
-            target = (*target[:2], score.session_id)  # which is no target beside a trace
-        fields: dict[str, Any] = dict(vars(score), source=dict(sorted(score.source.items())))
-        fields.update(zip(("trace_id", "span_id", "session_id"), target, strict=True))
-        fields.update(timestamp=None, revision=None)
-        for name in ("explanation", "subject"):  # so that digests from before these fields hold
-            if fields[name] is None:
-                del fields[name]
-        content_digest = digest(to_json(fields))
-        # After a restore, the backends may hold another value than the log does.
-        is_trusted = self._origin or old.seq > self._history.restored_head
-        if content_digest == old.content_digest and is_trusted:
-            return
-        time = old.timestamp or to_jsonable_python((score.timestamp or self._now).astimezone(UTC))
-        fields.update(timestamp=time, revision=old.revision + 1, source=score.source)
-        encoded = to_json({name: part for name, part in fields.items() if part is not None})
-        if len(encoded) > _ROOM:
-            self._refused[score.id] = (
-                f"it takes {len(encoded):,} bytes, and an event may hold 1 MB; shorten it"
-            )
-            return
-        if self._size + len(encoded) > _ROOM or len(self._group) == _SCORES_PER_EVENT:
-            self._end_event()
-        self._has_peoples |= "feedback_type" in score.source
-        self._group.append(encoded)
-        self._size += len(encoded) + 1
-        if old.timestamp and old.content_digest != PRUNED:  # or else its event is gone
-            self._outdated[old.seq].append(score.id)
-        rest = to_json([content_digest, old.revision + 1, time, target])[1:]
-        self.rows.append(b"%b%08d%b" % (key_of(score.id).encode(), self._events, rest))
-
-    def _end_event(self) -> None:
-        if not self._group:
-            return
-        origin = b',"origin":%b' % to_json(self._origin) if self._origin else b""
-        body = b'{"type":"scores_recorded","scores":[%b]%b}' % (b",".join(self._group), origin)
-        try:
-            pickle.dump((body, dict(self._outdated)), self._file)
-        except OSError as error:
-            raise StorageError(
-                f"cannot keep this many scores in a temporary file: {error}; free some space, "
-                "point TMPDIR at a larger disk, or record fewer at a time"
-            ) from error
-        self._events += 1
-        self._group, self._size = [], 0
-        self._outdated.clear()
+                    outcomes[score.id] = recorder.add(score)
+                except ScoresRejected as refusal:
+                    refused |= refusal.reasons
+            recorder.end_event()
+            writer.flush_and_forget()
+        if refused:
+            raise ScoresRejected(refused)
+    return outcomes
 
 
-def _target(score: Score) -> Target:
-    return score.trace_id, score.span_id, score.session_id
+def recorded_digest(score: Score) -> bytes:
+    """Tells an edit from the same again. The source and the target are compared by themselves."""
+    parts = score.value, score.data_type, score.explanation, score.confidence
+    return digest(to_json([score.id, *parts, score.evaluator, score.version]))
 
 
-def _moves(first: Target, then: Target) -> bool:
-    compared = 2 if first[0] else 3  # a session beside a trace is no target
-    return any(first) and any(then) and first[:compared] != then[:compared]
+def type_name_in(name: str) -> str:
+    """The type that a recorded score's name implies."""
+    return name.rpartition(".")[0] or name
 
 
-def _warn_of_moves(ids: list[str]) -> None:
-    if ids:
-        logger.warning(
-            "%d score ids, such as %r, came with a second target. An id is one score on one "
-            "target, so the values replace each other; pass key= to scores() to keep them apart",
-            len(ids),
-            ids[0],
+def _checked(scores: Iterable[Score]) -> tuple[list[Score], dict[str, str]]:
+    """The last score of each id, and the reason for each id that is refused."""
+    latest: dict[str, Score] = {}
+    refused = {}
+    for given in map(as_score, scores):
+        try:  # `model_copy` skips validation
+            score = Score(**{name: getattr(given, name) for name in _FIELDS})
+        except ValidationError as error:
+            refused[str(given.id)] = first_problem(error)
+            continue
+        if first := latest.get(score.id):
+            targets = {target_of(s.trace_id, s.span_id, s.session_id) for s in (first, score)}
+            if first.name != score.name or len(list(filter(any, targets))) > 1:
+                refused[score.id] = f"this id comes with two names or targets; {_KEEP_APART}"
+        latest[score.id] = score
+    return list(latest.values()), refused
+
+
+class _Recorder:
+    """Gathers scores into as few events as their size allows."""
+
+    def __init__(self, writer: Writer, importing: bool, pulled_by: str | None) -> None:
+        self._writer = writer
+        self._importing = importing
+        self._pulled_by = pulled_by
+        self._scores: list[dict[str, Any]] = []
+        self._bytes = 0
+
+    def load(self, scores: Sequence[Score]) -> None:
+        writer = self._writer
+        writer.load_scores(keys := [key_of(score.id) for score in scores])
+        writer.load_judgements(state.judgement for state in map(writer.score, keys) if state)
+
+    def add(self, score: Score) -> Outcome:
+        writer = self._writer
+        state = writer.score(key := key_of(score.id))
+        if (
+            state
+            and self._pulled_by
+            and (state.pulled_by, state.state) != (self._pulled_by, "live")
+        ):
+            return Outcome("unchanged")
+        given_id = score.id
+        if state and state.state in GONE:
+            if self._importing:
+                return Outcome("left_withdrawn")
+            score, key, state = self._next_generation(score, self._owner(given_id, state))
+        old = state and self._owner(given_id, state)
+        content = self._content(given_id, score, state, old)
+        if old and self._pulled_by and is_same(old, content):  # so says the backend itself
+            return Outcome("unchanged")
+        if old and (outcome := without_change(writer, old, content)):
+            return outcome
+        timestamp = (old and first_time(old)) or score.timestamp or writer.now
+        revision = state.revision + 1 if state else 0
+        fields = vars(score) | dict(
+            zip(("trace_id", "span_id", "session_id"), content.ids, strict=True)
         )
+        fields.update(timestamp=timestamp, revision=revision)
+        position = self._add_to_event(given_id, {k: v for k, v in fields.items() if v is not None})
+        judgement = judgement_row(writer, old, content, position, timestamp)
+        value = Value(score.value, score.data_type, score.explanation, score.confidence)
+        row = score_row(
+            judgement, position, key, score.id, score.name, revision, value, self._pulled_by
+        )
+        writer.save(judgement, [row])
+        return Outcome("edited" if old else "new", timestamp, judgement.seq)
+
+    def end_event(self) -> None:
+        if self._scores:
+            event: dict[str, Any] = {"type": "scores_recorded", "scores": self._scores}
+            self._writer.append(None, event | {"origin": self._pulled_by})
+            self._scores, self._bytes = [], 0
+
+    def _owner(self, given_id: str, state: ScoreState) -> Judgement:
+        judgement = self._writer.judgement(state.judgement)
+        if judgement.kind != "recorded":
+            raise ScoresRejected({given_id: _NOT_RECORDED})
+        return judgement
+
+    def _next_generation(
+        self, score: Score, first: Judgement
+    ) -> tuple[Score, bytes, ScoreState | None]:
+        """The score under the id that follows its removed one, as `judge` would derive it."""
+        field, generations = score.name.partition(".")[2], from_json(first.generations)
+        generation, score_id, key, state = self._writer.usable_id(
+            partial(later_score_id, score.id, field), generations.get(field, 1)
+        )
+        if generation != generations.get(field, 1):  # where the next search may start
+            noted = to_json(generations | {field: generation}).decode()
+            self._writer.save(first._replace(generations=noted))
+        return score.model_copy(update={"id": score_id}), key, state
+
+    def _content(
+        self, given_id: str, score: Score, state: ScoreState | None, old: Judgement | None
+    ) -> Content:
+        ids = score.trace_id, score.span_id, score.session_id
+        if state and state.name not in (None, score.name):
+            reason = f"this id has the name {state.name!r:.80}, and keeps it; {_KEEP_APART}"
+            raise ScoresRejected({given_id: reason})
+        if old:
+            if (kept := ids_after_edit(old, ids)) is None:
+                reason = f"this id is on {describe_target(old)}, and cannot move; {_KEEP_APART}"
+                raise ScoresRejected({given_id: reason})
+            ids = kept
+        return Content(
+            "recorded",
+            type_name_in(score.name),
+            score.source.get("actor"),
+            score.evaluator,
+            score.version,
+            ids,
+            score.subject,
+            score.source,
+            score.timestamp,
+            recorded_digest(score),
+            self._importing,
+        )
+
+    def _add_to_event(self, given_id: str, fields: dict[str, Any]) -> int:
+        """Returns the score's position."""
+        if (size := len(to_json(fields)) + 1) > _ROOM:
+            reason = f"it takes {size:,} bytes, and an event may hold 1 MB; shorten it"
+            raise ScoresRejected({given_id: reason})
+        if self._bytes + size > _ROOM:
+            self.end_event()
+        self._scores.append(fields)
+        self._bytes += size
+        return self._writer.position(len(self._scores) - 1)

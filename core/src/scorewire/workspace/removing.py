@@ -1,243 +1,213 @@
 """Taking back what matches a filter: removing it, and erasing every version of it."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, cast
+from collections.abc import Sequence
+from typing import Any
 
 from pydantic_core import from_json
 
-from scorewire.errors import StorageError
-from scorewire.mapping.score import Score
-from scorewire.storage.port import ErasingTransaction, Transaction, up_to
-from scorewire.workspace import index
-from scorewire.workspace.database import (
-    LOG_LOCK,
-    PAGE_LENGTH,
-    PAGE_SIZE,
-    Database,
-    StoredEvent,
-    events_at,
-    give_way,
-    pages_of_rows,
-)
-from scorewire.workspace.events import (
-    Envelope,
-    FeedbackWithdrawn,
-    Judgement,
-    ScoresRecorded,
-    Stubs,
-    decode,
-    rewritten,
-    scores_of,
-)
-from scorewire.workspace.giving import PieceWriter
-from scorewire.workspace.history import History
-from scorewire.workspace.outdated import OUTDATED, read_outdated
-from scorewire.workspace.pieces import piece_of
-from scorewire.workspace.quotations import Quotations
-from scorewire.workspace.reading import candidates
-from scorewire.workspace.recording import remove_recorded
-from scorewire.workspace.states import recorded_states
-from scorewire.workspace.watching import announce_write
-from scorewire.workspace.where import Where
-
-_Matches = dict[int, tuple[Envelope, list[Score]]]
-"""By seq, an event and those of its scores that are to go."""
+from scorewire.workspace.cursors import cursor_names, open_cursor
+from scorewire.workspace.database import Database, chunks, give_way, marks
+from scorewire.workspace.editing import removed_row
+from scorewire.workspace.filters import Where
+from scorewire.workspace.forgetting import scores_of_each, strike, take_events, without_text
+from scorewire.workspace.giving import withdrawal_event, without_fields
+from scorewire.workspace.rows import GONE, Judgement, ScoreState
+from scorewire.workspace.writer import Writer, writing
 
 
-class Heads(NamedTuple):
-    """How far the call reaches, so that it spares what was written after it was made."""
+class Removal:
+    """One call of `remove` or `erase`. It spares whatever is written after `begin`.
 
-    pieces: int
-    recorded: int
+    It works a page at a time, so that writers get their turn. Each page commits, and a later call
+    finds whatever an interrupted one left.
+    """
 
+    def __init__(self, database: Database, where: Where, *, erasing: bool) -> None:
+        self._database, self._where, self._erasing = database, where, erasing
+        self._scores = 0
 
-def remove(database: Database, where: Where, heads: Heads) -> int:
-    found = _Search(database, where, heads)
-    removed = _under_the_lock(
-        database,
-        found.seqs,
-        found.select,
-        lambda transaction, matches: _remove(transaction, database.workspace_id, matches)[0],
-    )
-    found.raise_for_unreadable()
-    return removed
+    def begin(self) -> None:
+        """Choose the judgements and do the first page, in this call's turn among the writes."""
+        clauses, values = self._where.judgements(self._database.workspace_id, with_scores=False)
+        with self._database.reading() as transaction:
+            self._head = self._database.log(transaction).head
+            numbers = transaction.numbers(
+                f"SELECT j.number {clauses} AND j.state <> 'erased' AND j.type_name <> ''"
+                " ORDER BY j.number",
+                *values,
+            )
+        self._pages = chunks(numbers)
+        if first := next(self._pages, None):
+            self._take_back(first)
 
-
-def erase(database: Database, where: Where, heads: Heads) -> int:
-    """Each step leaves what a later call needs to finish, so a crash anywhere is harmless."""
-    storage = database.erasing_storage("erase")
-    index.catch_up(database)
-    found = _Search(database, where, heads)
-    quotations = Quotations(database, where.allowed.get("actor", set()))
-    revised = dict(found.revised)
-
-    def remove_and_wipe(transaction: Transaction, matches: _Matches) -> int:
-        removed, last_seqs = _remove(transaction, database.workspace_id, matches)
-        relatives = _relatives(transaction, database.workspace_id, matches, last_seqs)
-        for relative in relatives.values():
-            revised.update(_recorded_before(*relative))
-        _wipe(transaction, matches | relatives, quotations)
-        return removed
-
-    def wipe_earlier_versions() -> None:
-        earlier = _earlier_versions(database, revised)
-        revised.clear()
-
-        def select(envelope: Envelope) -> list[Score] | None:
-            scores = envelope.event.scores if isinstance(envelope.event, ScoresRecorded) else ()
-            return [score for score in scores if score.id in earlier[envelope.seq]] or None
-
-        _under_the_lock(database, earlier, select, remove_and_wipe)
-
-    wipe_earlier_versions()  # first, while what points at them is still there
-    removed = _under_the_lock(database, found.seqs, found.select, remove_and_wipe)
-    wipe_earlier_versions()
-    storage.scrub(rewrite=quotations.withhold())
-    found.raise_for_unreadable()
-    return removed
-
-
-class _Search:
-    """The events that match, found without holding up any writer."""
-
-    def __init__(self, database: Database, where: Where, heads: Heads) -> None:
-        self.seqs: list[int] = []
-        self.revised: dict[str, int] = {}
-        """The last matching seq of each score that may have been recorded before."""
-        self._where, self._workspace_id = where, database.workspace_id
-        self._heads = heads
-        self._unreadable: list[StorageError] = []
-        for events, *_ in candidates(database, where, max(heads)):
-            for seq, text in events:
-                try:
-                    self._consider(decode(seq, text))
-                except StorageError as error:
-                    self._unreadable.append(error)
-
-    def select(self, envelope: Envelope) -> list[Score] | None:
-        return self._where.select(envelope, self._workspace_id)
-
-    def raise_for_unreadable(self) -> None:
-        if self._unreadable:
-            raise StorageError(f"the rest is done, but {self._unreadable[0]}, and run this again")
-
-    def _consider(self, envelope: Envelope) -> None:
-        is_recorded = isinstance(envelope.event, ScoresRecorded)
-        reach = self._heads.recorded if is_recorded else self._heads.pieces
-        if envelope.seq > reach or (scores := self.select(envelope)) is None:
-            return
-        self.seqs.append(envelope.seq)
-        self.revised.update(_recorded_before(envelope, scores))
-
-
-def _under_the_lock(
-    database: Database,
-    seqs: Iterable[int],
-    select: Callable[[Envelope], list[Score] | None],
-    change: Callable[[Transaction, _Matches], int],
-) -> int:
-    """Change a page at a time, as the events are by then, and add up what that returns."""
-    left, total = sorted(seqs, reverse=True), 0
-    while left:
-        some, started = left[: -PAGE_LENGTH - 1 : -1], time.monotonic()
-        with database.transaction(LOG_LOCK) as transaction:
-            events = up_to(PAGE_SIZE, events_at(transaction, some))
-            selected = ((each, select(each)) for each in (decode(*event) for event in events))
-            if matches := {e.seq: (e, scores) for e, scores in selected if scores is not None}:
-                total += change(transaction, matches)
-        announce_write(database)
-        while left and left[-1] <= (events[-1][0] if events else some[-1]):
-            left.pop()
-        if left:
+    def finish(self) -> int:
+        """Returns the number of scores that were current."""
+        for numbers in self._pages:
+            started = time.monotonic()
+            self._take_back(numbers)
             give_way(started)
-    return total
+        if self._erasing:
+            self._erase_earlier_versions()
+            self._erase_messages()
+            self._database.storage.scrub()
+        return self._scores
 
+    def _take_back(self, numbers: Sequence[int]) -> None:
+        with writing(self._database) as writer:
+            writer.load_judgements(numbers := self._unchanged(writer, numbers))
+            scores, whole = scores_of_each(writer, numbers), []
+            for judgement in map(writer.judgement, numbers):
+                states = scores[judgement.number]
+                current = [state for state in states if state.state not in GONE]
+                going = [state for state in current if self._is_named(state)]
+                self._scores += len(going)
+                if len(going) < len(current):
+                    self._take_back_some(writer, judgement, states, going)
+                else:
+                    whole.append(self._take_back_all(writer, judgement, going))
+            if self._erasing:
+                _erase(writer, whole)
 
-def _remove(transaction: Transaction, workspace_id: str, matches: _Matches) -> tuple[int, set[int]]:
-    """Returns the number of scores that stood, and the seq of each piece's last event."""
-    pieces = {
-        seq: piece_of(workspace_id, envelope.actor, envelope.event)
-        for seq, (envelope, _) in matches.items()
-        if isinstance(envelope.event, Judgement)
-    }
-    writer = PieceWriter(transaction, [piece.row_key for piece in pieces.values()])
-    removed = 0
-    for seq, piece in pieces.items():
-        if writer.state(piece).seq == seq:
-            writer.withdraw(piece)
-            removed += len(matches[seq][1])
-        writer.bar_imports(piece)
-    versions = {
-        (seq, s.id) for seq, (_, scores) in matches.items() if seq not in pieces for s in scores
-    }
-    states = recorded_states(transaction, [score_id for _, score_id in versions])
-    standing = {each: state for each, state in states.items() if (state.seq, each) in versions}
-    remove_recorded(transaction, writer.log, standing)
-    writer.write()
-    return removed + len(standing), {writer.state(piece).seq for piece in pieces.values()}
-
-
-def _recorded_before(envelope: Envelope, scores: list[Score]) -> dict[str, int]:
-    if isinstance(envelope.event, Judgement):
-        return dict.fromkeys(envelope.event.taken, envelope.seq)
-    return {score.id: envelope.seq for score in scores if score.revision}
-
-
-def _earlier_versions(database: Database, revised: dict[str, int]) -> dict[int, set[str]]:
-    """Where recorded scores were before. Those versions may have had another source."""
-    earlier = defaultdict(set)
-    if revised:
-        with database.transaction() as transaction:
-            for rows in pages_of_rows(transaction, OUTDATED):
-                for row in rows:
-                    for score_id in from_json(row.text):
-                        if int(row.key) < revised.get(score_id, 0):
-                            earlier[int(row.key)].add(score_id)
-    return earlier
-
-
-def _relatives(
-    transaction: Transaction, workspace_id: str, matches: _Matches, last_seqs: set[int]
-) -> _Matches:
-    """The pieces' earlier versions, and their withdrawals, which name the actor and the key."""
-    relatives: _Matches = {}
-    judgements = [each for each, _ in matches.values() if isinstance(each.event, Judgement)]
-    outdated = read_outdated(transaction, [each.seq for each in judgements])
-    later = last_seqs | {by.seq for scores in outdated.values() for by in scores.values()}
-    for event in events_at(transaction, later - matches.keys()):
-        envelope = decode(*event)
-        if isinstance(envelope.event, FeedbackWithdrawn) and envelope.event.replaces in matches:
-            relatives[envelope.seq] = envelope, []
-    while judgements:
-        before = {cast(Judgement, each.event).replaces or 0 for each in judgements} - matches.keys()
-        found = (decode(*event) for event in events_at(transaction, before))
-        judgements = [each for each in found if isinstance(each.event, Judgement)]
-        relatives |= {each.seq: (each, scores_of(each, workspace_id)) for each in judgements}
-    return relatives
-
-
-def _wipe(transaction: Transaction, matches: _Matches, quotations: Quotations) -> None:
-    old = list(events_at(transaction, matches))
-    new = [_wiped(text, *matches[seq]) for seq, text in old]
-    cast(ErasingTransaction, transaction).replace_events(new)
-    index.forget(transaction, old, new)
-    quotations.add(transaction, matches.values())
-    history = History.read(transaction)
-    history._replace(erasures=history.erasures + 1).save(transaction)
-
-
-def _wiped(text: str, envelope: Envelope, scores: list[Score]) -> StoredEvent:
-    """The event with stubs in place of these scores. It is shorter than it was."""
-    event = from_json(text)["event"]
-    stubs = event.get("stubs", [])
-    if isinstance(envelope.event, ScoresRecorded):
-        gone = {score.id for score in scores}
-        kept = [score for score in event["scores"] if score["id"] not in gone]
-        return rewritten(
-            envelope, event | {"scores": kept, "stubs": [*stubs, *map(Stubs.of, scores)]}
+    def _unchanged(self, writer: Writer, numbers: Sequence[int]) -> Sequence[int]:
+        return writer.transaction.numbers(
+            "SELECT number FROM judgements WHERE workspace = ? AND seq <= ?"
+            f" AND number IN ({marks(numbers)}) ORDER BY number",
+            writer.workspace,
+            self._head,
+            *numbers,
         )
-    stubs += [Stubs.of(*scores)] if scores else []
-    removal = {"replaces": event["replaces"], "removed": event["removed"]}
-    return rewritten(envelope, {"type": "erased", **removal, "stubs": stubs})
+
+    def _is_named(self, state: ScoreState) -> bool:
+        return not self._where.names or state.name in self._where.names
+
+    def _take_back_all(
+        self, writer: Writer, judgement: Judgement, going: list[ScoreState]
+    ) -> Judgement:
+        removed = [removed_row(state, writer.position(place)) for place, state in enumerate(going)]
+        if judgement.state not in GONE:
+            if judgement.kind == "feedback" and judgement.actor:
+                seq, _ = writer.append(judgement.actor, withdrawal_event(judgement, removed))
+            else:
+                seq, _ = writer.append(None, _removal_event(judgement, removed))
+            fields = list(from_json(judgement.revisions))
+            judgement = without_fields(judgement, fields, seq)._replace(state="removed")
+        writer.save(judgement := judgement._replace(imported=None), removed)
+        return judgement
+
+    def _take_back_some(
+        self,
+        writer: Writer,
+        judgement: Judgement,
+        states: list[ScoreState],
+        going: list[ScoreState],
+    ) -> None:
+        """A filter on names may match only some fields, and is then an edit that empties them."""
+        removed = [removed_row(state, writer.position(place)) for place, state in enumerate(going)]
+        if removed:
+            fields = [str(s.name).removeprefix(f"{judgement.type_name}.") for s in removed]
+            event = _removal_event(judgement, removed)
+            if judgement.state == "live":
+                event = _edit_without(writer, judgement, fields, removed) | {
+                    "replaces": event["replaces"],
+                    "removed": event["removed"],
+                }
+            seq, _ = writer.append(judgement.actor, event)
+            judgement = without_fields(judgement, fields, seq)
+        if self._erasing:
+            earlier = [state for state in states if state.state in GONE and self._is_named(state)]
+            removed = [state.without_value("erased") for state in earlier + removed]
+        writer.save(judgement._replace(imported=None), removed)
+
+    def _erase_earlier_versions(self) -> None:
+        """Those that match although the current version does not, or is spared."""
+        conditions, values = self._where.conditions(changing="v")
+        while True:
+            with self._database.reading() as transaction:
+                versions = transaction.query(
+                    "SELECT v.judgement, v.seq FROM versions AS v CROSS JOIN judgements AS j"
+                    " WHERE v.workspace = ? AND v.seq <= ? AND j.workspace = v.workspace"
+                    f" AND j.number = v.judgement{conditions} LIMIT 500",
+                    self._database.workspace_id,
+                    self._head,
+                    *values,
+                )
+            if not versions:
+                return
+            with writing(self._database) as writer:
+                strike(writer, versions, scores_of_each(writer, list({n for n, _ in versions})))
+                for version in versions:
+                    writer.transaction.execute(
+                        "DELETE FROM versions WHERE workspace = ? AND judgement = ? AND seq = ?",
+                        writer.workspace,
+                        *version,
+                    )
+
+    def _erase_messages(self) -> None:
+        with writing(self._database) as writer:  # tells a sender in mid-call to store no reply
+            writer.log = writer.log._replace(erasures=writer.log.erasures + 1)
+            names = cursor_names(writer.transaction, writer.workspace)
+        for name in names:
+            with open_cursor(self._database, name, writing=True) as rows:
+                if rows.exists:
+                    rows.after_erasure()
+                    rows.save()
+
+
+def count_out_of_reach(database: Database) -> int:
+    """The scores that format 1001 pruned, which no filter can find."""
+    with database.reading() as transaction:
+        [(count,)] = transaction.query(
+            "SELECT count(*) FROM score_states INDEXED BY scores_by_name"
+            " WHERE substr(name, 1, 200) IS NULL AND workspace = ? AND state = 'pruned'",
+            database.workspace_id,
+        )
+    return int(count)
+
+
+def _erase(writer: Writer, judgements: list[Judgement]) -> None:
+    scores = scores_of_each(writer, [judgement.number for judgement in judgements])
+    strike(writer, take_events(writer, judgements), scores)
+    for judgement in judgements:
+        stub = without_text(judgement)._replace(
+            state="erased",
+            session_id=judgement.target[2],
+            dropped_keys="[]",
+            given_at=None,
+            actor_hash=None,
+            session_hash=None,
+            source_hashes="",
+        )
+        writer.save(stub, [state.without_value("erased") for state in scores[judgement.number]])
+
+
+def _removal_event(judgement: Judgement, removed: list[ScoreState]) -> dict[str, Any]:
+    ids = [state.id for state in removed if state.id]
+    return {"type": "scores_removed", "replaces": judgement.seq, "removed": ids}
+
+
+def _edit_without(
+    writer: Writer, judgement: Judgement, fields: list[str], removed: list[ScoreState]
+) -> dict[str, Any]:
+    """The judgement's last event, without these fields and what explained only them."""
+    [(text,)] = writer.transaction.query(
+        "SELECT envelope FROM events WHERE workspace = ? AND seq = ?",
+        writer.workspace,
+        judgement.seq,
+    )
+    event: dict[str, Any] = from_json(text)["event"]
+    scores = [each for each in event["scores"] if each["id"] not in {s.id for s in removed}]
+    reasons = {s.explanation for s in removed} - {None, *(s.get("explanation") for s in scores)}
+    names, model = {field.partition(".")[0] for field in fields}, event["value"]
+    if not (isinstance(model, dict) and names <= model.keys()):
+        model = {}  # they are stored under aliases, so no part can be told to be free of them
+    kept = {
+        name: part
+        for name, part in model.items()
+        if name not in names and not any(_holds(part, reason) for reason in reasons)
+    }
+    return event | {"value": kept, "scores": scores}
+
+
+def _holds(data: Any, text: str | None) -> bool:
+    return any(_holds(part, text) for part in data.values()) if type(data) is dict else data == text

@@ -8,11 +8,9 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
-from typing import cast
 
-from scorewire.storage.port import WatchableStorage
 from scorewire.storage.sqlite import SQLiteStorage
-from scorewire.workspace.database import Database
+from scorewire.workspace.database import Database, chunks, marks
 
 _QUICKEST = 1 / 20
 """Of a mirror's `poll`."""
@@ -66,7 +64,7 @@ class _Lookout:
             by_database = defaultdict(list)
             for watch in watches:
                 if (head := watch.head) is not None:
-                    by_database[watch.database.location or watch].append((watch, head))
+                    by_database[watch.database.storage.location].append((watch, head))
             for alike in filter(_may_have_news, by_database.values()):
                 self._look(alike)
             now, poll = time.monotonic(), min(watch.poll for watch in watches)
@@ -82,22 +80,29 @@ class _Lookout:
         heads: list[int | None] = [None] * len(alike)
         databases = [watch.database for watch, _ in alike]
         with suppress(Exception):  # then each mirror finds the cause for itself, and reports it
-            database = next(each for each in databases if not each.is_closed)
-            if hasattr(database.storage, "heads"):
-                watchable = cast(WatchableStorage, database.storage)
-                heads = [*watchable.heads([each.workspace_id for each in databases])]
-            else:
-                heads = [each.head() for each in databases]
+            found = _heads(databases)
+            heads = [found.get(database.workspace_id, 0) for database in databases]
         for (watch, known), head in zip(alike, heads, strict=True):
             if head != known or watch.database.is_closed:
                 self._last_news = time.monotonic()
                 watch.wake()
 
 
+def _heads(databases: list[Database]) -> dict[str, int]:
+    """By workspace. All of these are in one database."""
+    sql = "SELECT workspace, head FROM workspaces WHERE workspace IN ({})"
+    workspaces = [database.workspace_id for database in databases]
+    with next(each for each in databases if not each.is_closed).reading() as transaction:
+        found = transaction.queries(
+            *[(sql.format(marks(some)), some) for some in chunks(workspaces)]
+        )
+    return {workspace: head for rows in found for workspace, head in rows}
+
+
 def _may_have_news(alike: list[tuple[Watch, int]]) -> bool:
     """A file's size and time cost a tenth of a query."""
     storage, now = alike[0][0].database.storage, time.monotonic()
-    if not isinstance(storage, SQLiteStorage) or (written := storage.last_write()) is None:
+    if (written := storage.last_write()) is None:
         return True
     return sum(watch.needs_look((written, head), now) for watch, head in alike) > 0
 
@@ -115,10 +120,10 @@ _by_process: dict[int, _Watchers] = defaultdict(_Watchers)
 @contextmanager
 def watching(database: Database, poll: float) -> Iterator[Watch]:
     watch, watchers = Watch(database, poll), _by_process[os.getpid()]
-    key = database.location, database.workspace_id
+    key = database.storage.location, database.workspace_id
     # Files share a thread. A server has its own, since it may hang.
     is_local = isinstance(database.storage, SQLiteStorage)
-    lane = None if is_local else database.location or id(database.storage)
+    lane = None if is_local else database.storage.location
     with watchers.lock:
         watchers.by_workspace[key] = watchers.by_workspace.get(key, frozenset()) | {watch}
         lookout = watchers.lookouts.setdefault(lane, _Lookout())
@@ -143,5 +148,5 @@ def watching(database: Database, poll: float) -> Iterator[Watch]:
 def announce_write(database: Database) -> None:
     """By location, not by object: an application may well open one database twice."""
     watchers = _by_process[os.getpid()].by_workspace
-    for watch in watchers.get((database.location, database.workspace_id), ()):
+    for watch in watchers.get((database.storage.location, database.workspace_id), ()):
         watch.wake()

@@ -1,43 +1,42 @@
 """The workspace: what applications call to store, read and take back judgements."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from itertools import chain
 from typing import Any, Self, TypeVar, Unpack
 from uuid import UUID
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
-from scorewire.errors import InvalidValue
+from scorewire.errors import InvalidValue, StorageError
 from scorewire.mapping.checks import checked_name, checked_timestamp
 from scorewire.mapping.score import Score
 from scorewire.mapping.stored import revived
 from scorewire.mapping.text import clean_json
 from scorewire.mapping.verdict import Verdict
-from scorewire.storage.port import Storage
+from scorewire.storage.dialect import Storage
 from scorewire.toolkit.sinks import Closing
 from scorewire.toolkit.threads import Workers
-from scorewire.workspace import pruning, reading, removing, restoring
-from scorewire.workspace.books import Cursor
-from scorewire.workspace.database import LOG_LOCK, Database, checked_count, checked_label
-from scorewire.workspace.events import Appender, Envelope, check_size, decode
-from scorewire.workspace.overrides import EVERYONE, Overrides, is_overridden, overridable
-from scorewire.workspace.pieces import draft, draft_verdict, identify, identify_stored
-from scorewire.workspace.removing import Heads
+from scorewire.workspace import giving, pruning, reading, recording, restoring
+from scorewire.workspace.cursors import open_cursor
+from scorewire.workspace.database import Database, checked_count, checked_label, end_of
+from scorewire.workspace.drafts import Draft, draft, draft_verdict, identify, identify_stored
+from scorewire.workspace.editing import Outcome
+from scorewire.workspace.events import Envelope, check_size, decode
+from scorewire.workspace.filters import Filters, Where
+from scorewire.workspace.queueing import WriteQueue
+from scorewire.workspace.removing import Removal
 from scorewire.workspace.twins import Call, twins
 from scorewire.workspace.watching import announce_write
-from scorewire.workspace.where import Filters, Where
-from scorewire.workspace.writes import Writes
+from scorewire.workspace.writer import writing
 
 Model = TypeVar("Model", bound=BaseModel)
 Result = TypeVar("Result")
 
 
 class Workspace(Closing):
-    """A durable, ordered log of feedback and scores, with named cursors.
+    """A durable store of feedback and scores, with a log of its changes and named cursors.
 
     Get one from `open_workspace`. It may be shared by event loops, threads and forked children.
     Each `_sync` method is its namesake for code without an event loop.
@@ -45,10 +44,9 @@ class Workspace(Closing):
 
     def __init__(self, storage: Storage, workspace_id: str = "default") -> None:
         self.database = Database(storage, workspace_id)
-        self._writes = Writes(self.database)
+        self._queue = WriteQueue(partial(_commit, self.database))
         self._readers = Workers(limit=4)
         self._writers = Workers(limit=4)
-        self._overrides = Overrides()
 
     @property
     def workspace_id(self) -> str:
@@ -71,8 +69,8 @@ class Workspace(Closing):
     ) -> Call[Envelope]:
         """Store feedback, and return its envelope once that is safe on disk.
 
-        Feedback of the same type, actor, target and `key` is edited. Giving exactly the same
-        again appends nothing and returns the envelope that stands.
+        Feedback of the same type, actor, target and `key` is edited, and keeps its source and
+        session unless given others. The same again appends nothing and returns the last envelope.
         """
         if not isinstance(feedback, BaseModel):
             raise TypeError(f"give() takes an instance of a feedback type, not {feedback!r:.80}")
@@ -82,7 +80,7 @@ class Workspace(Closing):
                 "record(scores(verdict)) or record([score])"
             )
         naming = self.workspace_id, type(feedback), actor, trace_id, span_id, session_id, key
-        return self._writes.change(lambda: draft(identify(*naming), feedback, timestamp, source))
+        return self._queue.shared(lambda: draft(identify(*naming), feedback, timestamp, source))
 
     def _judge(
         self,
@@ -113,7 +111,7 @@ class Workspace(Closing):
             timestamp=timestamp,
             source=source,
         )
-        return self._writes.change(prepare)
+        return self._queue.shared(prepare)
 
     def _withdraw(
         self,
@@ -125,16 +123,23 @@ class Workspace(Closing):
         session_id: str | UUID | None = None,
         key: str | UUID | None = None,
     ) -> Call[Envelope | None]:
-        """Take feedback back, so that mirrors delete its scores. None if nothing stood."""
+        """Take feedback back, so that mirrors delete its scores. None if there was none."""
         naming = feedback_type, actor, trace_id, span_id, session_id, key
-        return self._writes.change(partial(identify_stored, self.workspace_id, *naming))
+        return self._queue.shared(
+            lambda: giving.Withdrawal(identify_stored(self.workspace_id, *naming))
+        )
 
     def _record(self, scores: Sequence[Score], /) -> Call[None]:
         """Store finished scores, all or none. This makes the workspace a sink itself.
 
-        An id keeps its first timestamp and target. A score that is unchanged appends nothing.
+        An id keeps its name, its target and its first timestamp. A score that is unchanged
+        appends nothing, and one whose id was removed gets a new id.
         """
-        return self._writes.record(scores)
+
+        def store() -> None:
+            recording.record(self.database, scores)
+
+        return self._queue.alone(store)
 
     def _get(
         self,
@@ -146,47 +151,61 @@ class Workspace(Closing):
         session_id: str | UUID | None = None,
         key: str | UUID | None = None,
     ) -> Call[Model | None]:
-        """The feedback that stands, or None."""
+        """The current feedback, or None."""
         if not (isinstance(feedback_type, type) and issubclass(feedback_type, BaseModel)):
             raise TypeError(f"get() takes a feedback type's class, not {feedback_type!r:.80}")
         naming = feedback_type, actor, trace_id, span_id, session_id, key
-        pieces = identify_stored(self.workspace_id, *naming)
+        identities = identify_stored(self.workspace_id, *naming)
 
         def load() -> Model | None:
-            event = reading.standing_judgement(self.database, pieces)
+            event = reading.current_event(self.database, identities)
             return None if event is None else revived(feedback_type, event.value)
 
         return Call(partial(self._readers.run, load), load)
 
     def _remove(self, **where: Unpack[Filters]) -> Call[int]:
         """Withdraw all that matches, so that mirrors delete it. Returns the number of scores."""
-        return self._in_order(partial(removing.remove, self.database, Where.to_take_back(where)))
+        removal = Removal(self.database, Where.to_take_back(where), erasing=False)
+        return self._in_order(removal.begin, removal.finish)
 
     def _erase(self, **where: Unpack[Filters]) -> Call[int]:
-        """`remove`, and wipe every version from the database. Returns how many scores stood."""
-        return self._in_order(partial(removing.erase, self.database, Where.to_take_back(where)))
+        """`remove`, and wipe every version from the database."""
+        removal = Removal(self.database, Where.to_take_back(where), erasing=True)
+        return self._in_order(removal.begin, removal.finish)
 
-    def _prune(self, *, before: datetime) -> Call[int]:
+    def _prune(self, *, before: datetime, undelivered: bool = False) -> Call[int]:
         """Forget what last changed before this time and every cursor has delivered.
 
-        Backends keep it. Returns the number of events.
+        Backends keep it. With no cursor at all that needs `undelivered=True`. Returns the number
+        of events.
         """
         if checked_timestamp(before, "before") is None:
             raise InvalidValue("before must be a datetime, such as 90 days ago")
-        return self._in_order(lambda _: pruning.prune_and_warn(self.database, before))
+        work = partial(pruning.prune_and_warn, self.database, before, undelivered=undelivered)
+        return self._in_order(lambda: None, work)
 
     def _drop_cursor(self, name: str) -> Call[None]:
-        """Forget a cursor and its lists. One that has a live sender is refused."""
-        cursor = self._cursor(name)
-        return self._in_order(lambda _: cursor.drop())
+        """Forget a cursor and its retries. One that has a live sender is refused."""
+        name = checked_label(name, "a cursor's name")
+
+        def drop() -> None:
+            with open_cursor(self.database, name, writing=True) as rows:
+                rows.require()
+                if rows.cursor.is_leased(rows.wall_clock):
+                    raise InvalidValue(
+                        f"the cursor {name!r} has a live sender; stop its mirrors first"
+                    )
+                rows.drop()
+
+        return self._queue.alone(drop)
 
     def _mark_restored(self) -> Call[None]:
         """After a restore or failover: let later edits outrank what the lost part had sent."""
-        return self._in_order(lambda _: restoring.mark_restored(self.database))
+        return self._queue.alone(partial(restoring.mark_restored, self.database))
 
-    give, give_sync = overridable(twins(_give))
+    give, give_sync = twins(_give)
     judge, judge_sync = twins(_judge)
-    withdraw, withdraw_sync = overridable(twins(_withdraw))
+    withdraw, withdraw_sync = twins(_withdraw)
     record, record_sync = twins(_record)
     get, get_sync = twins(_get)
     remove, remove_sync = twins(_remove)
@@ -195,16 +214,19 @@ class Workspace(Closing):
     drop_cursor, drop_cursor_sync = twins(_drop_cursor)
     mark_restored, mark_restored_sync = twins(_mark_restored)
 
-    async def find(self, **where: Unpack[Filters]) -> AsyncIterator[Score]:
-        """The standing scores that match, in the log's order."""
-        pages = reading.standing_scores(self.database, Where.of(where))
-        while (page := await self._readers.run(next, pages, None)) is not None:
-            for score in page:
-                yield score
+    def find(self, **where: Unpack[Filters]) -> AsyncIterator[Score]:
+        """The current scores that match, in the log's order."""
+        return self._each(reading.scores(self.database, Where.of(where)))
 
     def find_sync(self, **where: Unpack[Filters]) -> Iterator[Score]:
-        """The standing scores that match, in the log's order."""
-        return chain.from_iterable(reading.standing_scores(self.database, Where.of(where)))
+        return iter(reading.scores(self.database, Where.of(where)))
+
+    def rows(self, **where: Unpack[Filters]) -> AsyncIterator[dict[str, Any]]:
+        """The same as rows of the view `scores`, with keys such as `source.model`."""
+        return self._each(reading.rows(self.database, Where.of(where)))
+
+    def rows_sync(self, **where: Unpack[Filters]) -> Iterator[dict[str, Any]]:
+        return iter(reading.rows(self.database, Where.of(where)))
 
     async def flush(self) -> None:
         """Nothing is queued: `record` has stored its scores when it returns."""
@@ -215,25 +237,24 @@ class Workspace(Closing):
             data = clean_json(to_jsonable_python(clean_json(data)))
         except PydanticSerializationError as error:
             raise InvalidValue(f"an event's data must convert to JSON: {error}") from None
-        event = to_json({"type": "app_event", "name": checked_name(name, "name"), "data": data})
-        check_size(len(event), "this event")
+        event = {"type": "app_event", "name": checked_name(name, "name"), "data": data}
+        check_size(len(to_json(event)), "this event")
 
         def store() -> Envelope:
-            with self.database.transaction(LOG_LOCK) as transaction:
-                log = Appender(transaction)
-                envelope = decode(*log.add(None, event))
-                log.write()
-            announce_write(self.database)
-            return envelope
+            with writing(self.database) as writer:
+                return decode(*writer.append(None, event))
 
-        return await self._writers.run(store)
+        envelope: Envelope = await self._queue.alone(store).later()
+        return envelope
 
-    async def read(self, *, after_seq: int = 0, limit: int | None = None) -> list[Envelope]:
-        """The envelopes after `after_seq`, in order."""
-        checked_count(after_seq, "after_seq")
-        if limit is not None:
-            checked_count(limit, "limit")
-        return await self._readers.run(reading.envelopes, self.database, after_seq, limit)
+    async def read(
+        self, *, after_seq: int = 0, limit: int | None = None, name: str | None = None
+    ) -> list[Envelope]:
+        """The envelopes after `after_seq`, in order; with `name`, only `append`'s of that name."""
+        after_seq = checked_count(after_seq, "after_seq")
+        limit = None if limit is None else checked_count(limit, "limit")
+        name = None if name is None else checked_name(name, "name")
+        return await self._readers.run(reading.envelopes, self.database, after_seq, limit, name)
 
     async def head_seq(self) -> int:
         """The last envelope's seq, or 0."""
@@ -241,27 +262,29 @@ class Workspace(Closing):
 
     async def cursor(self, name: str) -> int:
         """The last seq that the named consumer has dealt with, or 0."""
-        cursor = self._cursor(name)
+        name = checked_label(name, "a cursor's name")
 
         def load() -> int:
-            with cursor.reading() as books:
-                return books.position
+            with open_cursor(self.database, name) as rows:
+                return rows.cursor.seq
 
         return await self._readers.run(load)
 
     async def save_cursor(self, name: str, seq: int) -> None:
         """Move a cursor forward. One that is further on stays where it is."""
-        cursor = self._cursor(name)
-        checked_count(seq, "seq")
+        name, seq = checked_label(name, "a cursor's name"), checked_count(seq, "seq")
 
         def store() -> None:
-            with cursor.writing(saving=False) as books:
-                books.save_position(max(seq, books.position))
+            with open_cursor(self.database, name, writing=True) as rows:
+                if seq > rows.cursor.seq:
+                    rows.cursor.jump_to(end_of(seq))
+                rows.save()
 
         await self._writers.run(store)
 
     def close(self) -> None:
-        self._writes.close()
+        self.database.is_closed = True
+        self.database.storage.close()
         announce_write(self.database)  # so that its mirrors end
 
     async def aclose(self) -> None:
@@ -273,21 +296,34 @@ class Workspace(Closing):
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def _cursor(self, name: str) -> Cursor:
-        return Cursor(self.database, checked_label(name, "a cursor's name"))
+    async def _each(self, matches: reading.Matches[Result]) -> AsyncIterator[Result]:
+        while not matches.is_finished:
+            for item in await self._readers.run(matches.next_page):
+                yield item
 
-    def _in_order(self, work: Callable[[Heads], Result]) -> Call[Result]:
-        heads = self._writes.heads()
-        if is_overridden(self):
-            asked = self._overrides.start(EVERYONE, heads.now)
-            heads = Call(partial(asyncio.wrap_future, asked), asked.result)
+    def _in_order(self, begin: Callable[[], None], finish: Callable[[], Result]) -> Call[Result]:
+        """Long work takes its turn among the writes only to begin, and then runs beside them."""
+        turn = self._queue.alone(begin)
 
         async def later() -> Result:
-            return await self._writers.run(work, await heads.later())
+            await turn.later()
+            return await self._writers.run(finish)
 
-        return Call(later, lambda: work(heads.now()))
+        def now() -> Result:
+            turn.now()
+            return finish()
+
+        return Call(later, now)
 
 
-def prune_in_detail(workspace: Workspace, before: datetime, *, in_earnest: bool) -> pruning.Pruning:
-    """For the command, which first shows what would go."""
-    return pruning.prune(workspace.database, before, in_earnest=in_earnest)
+def _commit(database: Database, changes: list[Draft | giving.Withdrawal]) -> list[object]:
+    return list(map(_envelope, giving.store(database, changes)))
+
+
+def _envelope(outcome: Outcome | InvalidValue) -> Envelope | Exception | None:
+    if isinstance(outcome, InvalidValue):
+        return outcome
+    try:
+        return None if outcome.envelope is None else decode(outcome.seq, outcome.envelope)
+    except StorageError as error:  # it fails this caller alone
+        return error

@@ -1,0 +1,226 @@
+"""One cursor, with the workspace that it reads and the sink that it feeds."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from scorewire.errors import InvalidValue, LogWentBack, StorageError, WorkspaceClosed
+from scorewire.migrations import open_database
+from scorewire.mirror.outlet import Outlet
+from scorewire.mirror.reporting import Reporter, untraced
+from scorewire.mirror.timings import Timings, in_thread, until_it_works
+from scorewire.storage.dialect import Transaction
+from scorewire.storage.sqlite import SQLiteStorage
+from scorewire.storage.sqlite_file import IN_MEMORY
+from scorewire.workspace.cursors import SOME_TRANSFORM, Cursor, CursorRows, open_cursor
+from scorewire.workspace.database import Database, Log, end_of
+from scorewire.workspace.restoring import mark_restored
+from scorewire.workspace.watching import announce_write
+
+Result = TypeVar("Result")
+
+_STEPS = 10
+"""How finely a cursor's lists of times divide the wait that they describe."""
+_EVENT_TIMES = (
+    "SELECT seq, time FROM events WHERE workspace = ?"
+    " AND seq IN (?, ?, (SELECT head FROM workspaces WHERE workspace = ?))"
+)
+
+
+class Anchor(NamedTuple):
+    """An event. After a restore its seq is missing, or belongs to an event of another time."""
+
+    seq: int = 0
+    time: float | None = None
+
+    def holds(self, log: Log, times: dict[int, float]) -> bool:
+        is_pruned = self.time is None or self.seq not in times
+        return self.seq <= log.head and (is_pruned or times[self.seq] == self.time)
+
+
+NO_ANCHOR = Anchor()
+
+
+class View(NamedTuple):
+    """The cursor and the workspace, within one transaction."""
+
+    rows: CursorRows
+    cursor: Cursor
+    now: float
+    tables: Transaction
+    log: Log
+    head: Anchor
+
+
+class Channel:
+    def __init__(
+        self,
+        database: Database,
+        name: str | None,
+        outlet: Outlet,
+        timings: Timings,
+        reporter: Reporter,
+        *,
+        confirm: bool,
+    ) -> None:
+        self.database = database
+        self.is_saved = name is not None
+        self.name = name or "unsaved"
+        self.home = database if self.is_saved else _in_memory()
+        """Where the cursor and its retries are kept."""
+        self.outlet = outlet
+        self.timings = timings
+        self.reporter = reporter
+        self.confirms = confirm and self.is_saved and outlet.has("fetch")
+        self._seen, self._seen_at = NO_ANCHOR, 0.0
+
+    @contextmanager
+    def open(
+        self, *, writing: bool = False, planned: Anchor = NO_ANCHOR, checked: bool = True
+    ) -> Iterator[View]:
+        """Raises `LogWentBack` if an event that this mirror saw, or planned by, is no more."""
+        seen = self._seen  # before the snapshot, which may not reach what another thread sees later
+        workspace = self.database.workspace_id
+        with (
+            open_cursor(self.home, self.name, writing=writing) as rows,
+            nullcontext(rows.transaction) if self.is_saved else self.database.reading() as tables,
+        ):
+            log_rows, events = tables.queries(
+                self.database.log_query,
+                (_EVENT_TIMES, [workspace, seen.seq, planned.seq, workspace]),
+            )
+            log, times = self.database.log_from(log_rows), dict(events)
+            head = Anchor(log.head, times.get(log.head))
+            if checked:
+                if not (seen.holds(log, times) and planned.holds(log, times)):
+                    raise LogWentBack
+                if head.seq >= self._seen.seq:
+                    self._seen, self._seen_at = head, rows.wall_clock
+            yield View(rows, rows.cursor, rows.now, tables, log, head)
+            if writing:
+                rows.save()
+
+    async def persist(self, use_database: Callable[[], Result]) -> Result:
+        """Run a blocking use of the database, again while that is locked, full or down."""
+        return await until_it_works(partial(in_thread, use_database), self.timings, self.outlasts)
+
+    def outlasts(self, error: Exception) -> bool:
+        """Whether this is trouble with the database that will pass. If so it is reported."""
+        if isinstance(error, WorkspaceClosed) or not isinstance(error, StorageError):
+            return False
+        self.reporter.failed(error, doing="use its database")
+        return True
+
+    def start(self, after_seq: int | None = None, *, error: str | None = None) -> View:
+        """Create the cursor if it is new, check what it is bound to, and move it if asked to."""
+        self.recover()
+        with self.open(writing=True) as view:
+            self.create(view)
+            self.bind(view.cursor)
+            if after_seq is not None:  # not past the head, or it would skip what is yet to be given
+                view.cursor.jump_to(end_of(min(after_seq, view.log.head)))
+            if error:
+                view.cursor.lanes["send"].error = error
+        announce_write(self.database)
+        return view
+
+    def create(self, view: View) -> None:
+        if not view.rows.exists:
+            view.cursor.first_head = end_of(view.log.head)
+            self.describe_sink(view.cursor)
+
+    def describe_sink(self, cursor: Cursor) -> None:
+        cursor.sink = type(self.outlet.sink).__name__
+        cursor.can_delete = int(self.outlet.has("delete"))
+        cursor.confirms = int(self.confirms)
+        cursor.move_to(cursor.sent)
+
+    def bind(self, cursor: Cursor) -> None:
+        """Refuse a run that differs from the cursor's earlier ones, or else remember this one."""
+        self.bind_destination(cursor)
+        self.bind_transforms(cursor)
+
+    def bind_destination(self, cursor: Cursor) -> None:
+        here = self.outlet.destination
+        if here and cursor.destination and here != cursor.destination:
+            raise InvalidValue(
+                f"the cursor {cursor.name!r} sends to {cursor.destination}, but this sink writes "
+                f"to {here}. For another backend, name a new cursor (--cursor NAME). For the same "
+                "backend at a new address, say so with `scorewire mirror --rebind`, or rebind()"
+            )
+        cursor.destination = here or cursor.destination
+
+    def bind_transforms(self, cursor: Cursor) -> None:
+        """One forgotten option must not send what the mirror has been keeping back."""
+        names = self.outlet.transform_names
+        present = {*names, SOME_TRANSFORM} if names else set()
+        if missing := [name for name in cursor.transforms if name not in present]:
+            raise InvalidValue(
+                f"the cursor {cursor.name!r} is mirrored through {' and '.join(missing)}, which "
+                "this run lacks; give it with --transform or transform=. If the change is meant, "
+                "say so with `scorewire mirror --rebind` or --no-transform, or rebind()"
+            )
+        cursor.transforms = names
+
+    def recover(self) -> None:
+        """If the log went back, mark it as restored. A cursor beyond its head starts afresh."""
+        try:
+            with self.open() as view:
+                if view.cursor.seq <= view.log.head:
+                    return
+            marked_after = None
+        except LogWentBack:
+            marked_after = self._seen_at  # another process may have marked it already
+        mark_restored(self.database, marked_after)
+        with self.open(writing=True, checked=False) as view:
+            if view.cursor.seq > view.log.head or not self.is_saved:
+                view.cursor.jump_to(end_of(0))
+                view.cursor.seq, view.cursor.skipped = 0, []
+        self._seen = NO_ANCHOR
+        self.reporter.went_back()
+
+    def note_sent(self, view: View, after: int) -> None:
+        """Note by when the backend should show what was sent from this position on."""
+        delay, landing = self.outlet.delay, view.cursor.landing or [[0, after]]
+        while len(landing) > 1 and landing[1][0] <= view.now:
+            landing.pop(0)
+        _add(landing, view.now + delay, view.cursor.sent, max, delay / _STEPS)
+        view.cursor.landing = landing
+
+    def note_late_calls(self, view: View, position: int) -> None:
+        """A call that knew nothing after this position may yet land, on top of a later value."""
+        wait = max(self.timings.call_timeout, self.outlet.delay)
+        _add(view.cursor.late_calls, view.now + wait, position, min, wait / _STEPS)
+
+
+def landed_by(cursor: Cursor, time: float) -> int:
+    """The position up to which the backend should show what was sent, by this time."""
+    if all(due <= time for due, _ in cursor.landing):
+        return cursor.sent
+    return max((position for due, position in cursor.landing if due <= time), default=0)
+
+
+def next_landing(cursor: Cursor) -> float:
+    """When more of what was sent can be confirmed."""
+    if cursor.confirmed >= cursor.sent:
+        return math.inf
+    waiting = (due for due, position in cursor.landing if position > cursor.confirmed)
+    return float(next(waiting, cursor.landing[-1][0] if cursor.landing else 0))
+
+
+def _add(
+    pairs: list[list[Any]], time: float, position: int, choose: Callable[..., int], step: float
+) -> None:
+    """The last pair gives way if it is close to the one before, so that the list stays short."""
+    if len(pairs) > 1 and time - pairs[-2][0] < step:
+        position = choose(position, pairs.pop()[1])
+    pairs.append([time, position])
+
+
+def _in_memory() -> Database:
+    storage = SQLiteStorage(IN_MEMORY)
+    with untraced():
+        open_database(storage, create=True)
+    return Database(storage, "unsaved")

@@ -1,0 +1,131 @@
+"""A score's current state, as the mirror reads it from the tables."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from scorewire.mapping.checks import FrozenDict
+from scorewire.mapping.score import Score
+from scorewire.storage.dialect import Transaction
+from scorewire.workspace.cursors import Queue, Retry
+from scorewire.workspace.database import PAGE_BYTES, PAGE_LENGTH, PLACES, Log, chunks, marks
+from scorewire.workspace.restoring import revision_lead
+from scorewire.workspace.rows import BY_KEY, GONE, JOIN_JUDGEMENT, SCORE_COLUMNS, State, scores_from
+
+_SELECT = (
+    f"SELECT {SCORE_COLUMNS}, j.dropped_keys, s.key, s.position, s.state, s.pulled_by,"
+    " s.size AS bytes FROM score_states AS s {index}"
+    f" {JOIN_JUDGEMENT} AND s.workspace = ?"
+)
+_BY_POSITION = _SELECT.format(index="INDEXED BY scores_by_position")
+_BY_KEY = _SELECT.format(index=BY_KEY)
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    """One score to deal with."""
+
+    key: bytes
+    position: int
+    state: State
+    pulled_by: str | None
+    score: Score
+    """Whole, and before any transform. A stub if it was pruned or erased."""
+    is_recorded: bool
+    retry: Retry | None = None
+    """Its row in `retries` when it was read."""
+
+    @property
+    def is_gone(self) -> bool:
+        return self.state in GONE
+
+    @property
+    def delete_queue(self) -> Queue:
+        return "erase" if self.state == "erased" else "delete"
+
+
+def jobs_between(
+    tables: Transaction, log: Log, after: int, until: int, limit: int
+) -> tuple[list[Job], int]:
+    """The first scores that last changed after one position, and the position that they reach."""
+    if after >= until:
+        return [], after
+    rows = tables.page(
+        f"{_BY_POSITION} AND s.position > ? AND s.position <= ? AND s.id IS NOT NULL"
+        " ORDER BY s.position LIMIT ?",
+        log.workspace,
+        after,
+        until,
+        limit,
+        max_bytes=PAGE_BYTES,
+    )
+    jobs = _jobs(log, rows)
+    is_cut_short = len(rows) == limit or sum([row[-1] for row in rows]) >= PAGE_BYTES
+    return jobs, jobs[-1].position if is_cut_short else until
+
+
+def pages_of_jobs(tables: Transaction, log: Log, keys: Sequence[bytes]) -> Iterator[list[Job]]:
+    """The scores with these keys, in pages that fit in memory."""
+    for some in chunks(keys, PAGE_LENGTH):
+        while some:
+            sql = f"{_BY_KEY} AND s.key IN ({marks(some)})"
+            rows = tables.page(sql, log.workspace, *some, max_bytes=PAGE_BYTES)
+            yield (jobs := _jobs(log, rows))
+            if sum([row[-1] for row in rows]) < PAGE_BYTES:
+                break
+            some = list(set(some) - {job.key for job in jobs})
+
+
+def jobs_for(
+    tables: Transaction, log: Log, retries: Sequence[Retry]
+) -> tuple[list[Job], list[Retry]]:
+    """Jobs for as many of these retries as fit in memory, and the retries that have no score."""
+    by_key, jobs, size = {retry.key: retry for retry in retries}, [], 0
+    for page in pages_of_jobs(tables, log, list(by_key)):
+        for job in page:
+            job.retry = by_key.pop(job.key)
+            size += len(str(job.score.value)) + len(job.score.explanation or "")
+        jobs += page
+        if size > PAGE_BYTES:
+            by_key.clear()
+            break
+    order = {retry.key: number for number, retry in enumerate(retries)}
+    return sorted(jobs, key=lambda job: order[job.key]), list(by_key.values())
+
+
+def changed_among(tables: Transaction, log: Log, jobs: Sequence[Job]) -> list[Job]:
+    """Those that were edited or removed since they were read."""
+    sql = f"SELECT key, position FROM score_states {BY_KEY} WHERE workspace = ? AND key IN ({{}})"
+    keys = chunks([job.key for job in jobs])
+    found = tables.queries(*[(sql.format(marks(some)), [log.workspace, *some]) for some in keys])
+    positions = {key: position for rows in found for key, position in rows}
+    return [job for job in jobs if positions.get(job.key, job.position) != job.position]
+
+
+def keys_changed_between(tables: Transaction, log: Log, after: int, until: int) -> list[bytes]:
+    """Of the scores whose last change there was an edit or a removal."""
+    found = tables.query(
+        "SELECT key FROM score_states INDEXED BY scores_by_position"
+        " WHERE workspace = ? AND position > ? AND position <= ? AND revision > 0",
+        log.workspace,
+        after,
+        until,
+    )
+    return [key for (key,) in found]
+
+
+def _jobs(log: Log, rows: list[Any]) -> list[Job]:
+    jobs = []
+    for score, row in zip(scores_from(log.workspace, rows), rows, strict=True):
+        dropped_keys, key, position, state, pulled_by, _ = row[-6:]
+        if dropped_keys != "[]" and state == "live":  # a backend may merge an edit's metadata
+            emptied = dict.fromkeys(from_json(dropped_keys), "")
+            vars(score)["source"] = FrozenDict(emptied, **score.source)
+        if log.restores:
+            first_given = score.timestamp.timestamp() if score.timestamp else 0
+            is_edited = bool(score.revision) or row[8] // PLACES != position // PLACES
+            vars(score)["revision"] += revision_lead(log, first_given, is_edited=is_edited)
+        jobs.append(Job(key, position, state, pulled_by, score, row[9] == "recorded"))
+    return jobs
