@@ -2,6 +2,7 @@
 
 All other SQL is written once, with `?` for each value and plain table names. It pins SQLite's
 plans with `INDEXED BY` and `CROSS JOIN`, because a fresh file has no statistics to plan by.
+PostgreSQL follows the same pins, so a query must name any index but the primary key that it needs.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -34,7 +35,7 @@ class Transaction(Protocol):
         """Run a statement that returns nothing."""
 
     def insert(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        """Run an INSERT, with the rows in place of its `{rows}`."""
+        """Run `INSERT INTO table VALUES {rows} ...`, with whole rows that differ in their keys."""
 
 
 @runtime_checkable
@@ -60,7 +61,10 @@ class Storage(Protocol):
         """
 
     def transaction(self, lock: str | None = None) -> AbstractContextManager[Transaction]:
-        """A writer that holds the named lock until it commits, or else a read-only snapshot."""
+        """A writer that holds the named lock from its first read on, or else a read-only snapshot.
+
+        On PostgreSQL, each of a writer's queries sees what holders of other locks have committed.
+        """
 
     def last_write(self) -> Hashable:
         """A cheap sign that changes shortly before each commit shows. None if there is none."""

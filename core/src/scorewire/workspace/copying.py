@@ -8,15 +8,24 @@ from scorewire.storage.dialect import Transaction
 from scorewire.workspace.cursors import cursor_names
 from scorewire.workspace.database import PAGE_BYTES, PAGE_LENGTH, Database, marks
 
-# For each table: the columns of an index to page by, and what makes a row large.
+
+class _Table(NamedTuple):
+    order: str
+    """The columns to page by, in the order of an index."""
+    size: str = "0"
+    """What makes a row large."""
+    indexed_by: str = ""
+    """Needed unless it is a primary key that starts with `workspace`."""
+
+
 _TABLES = {
-    "workspaces": ("head", "0"),
-    "events": ("seq", "length(envelope)"),
-    "judgements": ("number", "length(source)"),
-    "versions": ("judgement, seq", "0"),
-    "score_states": ("position, key", "size"),
-    "cursors": ("name", "0"),
-    "retries": ("key, cursor", "0"),
+    "workspaces": _Table("head"),
+    "events": _Table("seq", "length(envelope)"),
+    "judgements": _Table("number", "length(source)"),
+    "versions": _Table("judgement, seq"),
+    "score_states": _Table("position, key", "size", "INDEXED BY scores_by_position"),
+    "cursors": _Table("name"),
+    "retries": _Table("key, cursor", "length(reason)", "INDEXED BY sqlite_autoindex_retries_1"),
 }
 
 
@@ -54,15 +63,16 @@ def copy_workspace(
 
 
 def _count(transaction: Transaction, table: str, workspace: str) -> int:
-    sql = f"SELECT count(*) FROM {table} WHERE workspace = ?"
+    sql = f"SELECT count(*) FROM {table} {_TABLES[table].indexed_by} WHERE workspace = ?"
     return int(transaction.query(sql, workspace)[0][0])
 
 
 def _pages(transaction: Transaction, table: str, workspace: str) -> Iterator[list[Any]]:
-    order, size = _TABLES[table]
+    order, size, indexed_by = _TABLES[table]
     keys = [f"{column} AS by_{column}" for column in order.split(", ")]
     select = (
-        f"SELECT {', '.join(keys)}, {table}.*, {size} AS bytes FROM {table} WHERE workspace = ?"
+        f"SELECT {', '.join(keys)}, {table}.*, {size} AS bytes FROM {table} {indexed_by}"
+        " WHERE workspace = ?"
     )
     last: tuple[Any, ...] = ()
     while True:

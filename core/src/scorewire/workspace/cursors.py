@@ -134,6 +134,7 @@ _SAVE_RETRIES = upsert("retries", Retry._fields, ["key", "workspace", "cursor"])
 _RETRIES = f"SELECT {', '.join(Retry._fields)} FROM retries"
 _OWN = "WHERE workspace = ? AND cursor = ?"
 _BY_DUE = f"INDEXED BY retries_by_due {_OWN}"
+_UPDATE = "UPDATE retries INDEXED BY retries_by_due"
 _BY_KEY = f"INDEXED BY sqlite_autoindex_retries_1 {_OWN}"
 
 
@@ -210,7 +211,8 @@ class CursorRows:
         return {row[0]: Retry._make(row) for rows in found for row in rows}
 
     def put(self, retries: Iterable[Retry]) -> None:
-        self.transaction.insert(_SAVE_RETRIES, [(*self._own, *retry) for retry in retries])
+        last_of_each = {retry.key: (*self._own, *retry) for retry in retries}
+        self.transaction.insert(_SAVE_RETRIES, list(last_of_each.values()))
 
     def forget(self, keys: Sequence[bytes]) -> None:
         for some in chunks(keys):
@@ -218,7 +220,7 @@ class CursorRows:
             self.transaction.execute(sql, *self._own, *some)
 
     def retry_set_aside(self) -> None:
-        sql = f"UPDATE retries SET due = ?, since = ? {_OWN} AND due IS NULL"
+        sql = f"{_UPDATE} SET due = ?, since = ? {_OWN} AND due IS NULL"
         self.transaction.execute(sql, self.now, self.now, *self._own)
 
     def after_erasure(self) -> None:
@@ -226,16 +228,16 @@ class CursorRows:
         for lane in self.cursor.lanes.values():
             lane.error = lane.error and WITHHELD
         execute = self.transaction.execute
-        execute(f"UPDATE retries SET reason = ? {_OWN} AND reason <> ''", WITHHELD, *self._own)
+        execute(f"{_UPDATE} SET reason = ? {_OWN} AND reason <> ''", WITHHELD, *self._own)
         execute(
-            f"UPDATE retries SET queue = 'erase' {_OWN} AND queue = 'delete' AND EXISTS ("
+            f"{_UPDATE} SET queue = 'erase' {_OWN} AND queue = 'delete' AND EXISTS ("
             "SELECT 1 FROM score_states AS s WHERE s.key = retries.key"
             " AND s.workspace = retries.workspace AND s.state = 'erased')",
             *self._own,
         )
 
     def drop(self) -> None:
-        self.transaction.execute(f"DELETE FROM retries {_OWN}", *self._own)
+        self.transaction.execute(f"DELETE FROM retries {_BY_DUE}", *self._own)
         self.transaction.execute("DELETE FROM cursors WHERE workspace = ? AND name = ?", *self._own)
 
     def require(self) -> None:

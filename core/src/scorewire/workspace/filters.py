@@ -127,19 +127,22 @@ class Where(NamedTuple):
         """
         conditions, values = self.conditions()
         indexed = next((part for part, _ in self.hashes if part != "version"), None)
-        index = f"INDEXED BY judgements_by_{indexed}" if indexed else ""
         if not indexed and with_scores and (prefixes := self.names or self.types):
             named = (
-                "SELECT judgement FROM score_states INDEXED BY scores_by_name WHERE workspace = ?"
-                " AND substr(name, 1, 200) >= ? AND substr(name, 1, 200) < ?"
+                "SELECT DISTINCT workspace, judgement FROM score_states INDEXED BY scores_by_name"
+                " WHERE workspace = ? AND substr(name, 1, 200) >= ? AND substr(name, 1, 200) < ?"
             )
-            conditions += f" AND j.number IN ({' UNION ALL '.join([named] * len(prefixes))})"
-            starts = [prefix.partition("\0")[0][:199] for prefix in prefixes]
-            values = [*values, *(v for s in starts for v in (workspace, s, f"{s}\U0010ffff"))]
-        return f"FROM judgements AS j {index} WHERE j.workspace = ?{conditions}", [
-            workspace,
-            *values,
-        ]
+            # Short enough to fit the index even if PostgreSQL has to escape every character.
+            starts = [prefix.partition("\0")[0][:99] for prefix in prefixes]
+            return (
+                f"FROM ({' UNION '.join([named] * len(starts))}) AS found"
+                " CROSS JOIN judgements AS j"
+                f" WHERE j.workspace = found.workspace AND j.number = found.judgement{conditions}",
+                [*(v for s in starts for v in (workspace, s, f"{s}\U0010ffff")), *values],
+            )
+        index = f"INDEXED BY judgements_by_{indexed}" if indexed else ""
+        clauses = f"FROM judgements AS j {index} WHERE j.workspace = ?{conditions}"
+        return clauses, [workspace, *values]
 
 
 def _values(name: str, given: Any) -> list[Any]:

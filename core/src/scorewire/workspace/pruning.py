@@ -110,9 +110,10 @@ def _plan(database: Database, before: datetime, undelivered: bool) -> _Plan:
 def _unsettled(rows: CursorRows) -> list[tuple[int, int]]:
     """The judgement and the seq of each score in the cursor's retries."""
     found = rows.transaction.query(
-        "SELECT s.judgement, s.position FROM retries AS r CROSS JOIN score_states AS s"
-        " WHERE r.workspace = ? AND r.cursor = ? AND r.queue <> 'watch'"
-        " AND (r.queue <> 'confirm' OR 1 = ?) AND s.key = r.key AND s.workspace = r.workspace",
+        "SELECT s.judgement, s.position FROM retries AS r INDEXED BY retries_by_due"
+        " CROSS JOIN score_states AS s WHERE r.workspace = ? AND r.cursor = ?"
+        " AND r.queue <> 'watch' AND (r.queue <> 'confirm' OR 1 = ?)"
+        " AND s.key = r.key AND s.workspace = r.workspace",
         rows.cursor.workspace,
         rows.cursor.name,
         rows.cursor.confirms,
@@ -127,11 +128,11 @@ def _count_events(transaction: Transaction, workspace: str, after: int, until: i
 
 def _forget(writer: Writer, numbers: Sequence[int], horizon: int) -> int:
     numbers = writer.transaction.numbers(  # some may have been edited meanwhile
-        "SELECT number FROM judgements WHERE workspace = ? AND seq <= ?"
-        f" AND number IN ({marks(numbers)})",
+        f"SELECT number FROM judgements WHERE workspace = ? AND number IN ({marks(numbers)})"
+        " AND seq <= ? ORDER BY number",
         writer.workspace,
-        horizon,
         *numbers,
+        horizon,
     )
     writer.load_judgements(numbers)
     judgements, scores = list(map(writer.judgement, numbers)), scores_of_each(writer, numbers)

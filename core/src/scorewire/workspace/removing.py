@@ -71,11 +71,11 @@ class Removal:
 
     def _unchanged(self, writer: Writer, numbers: Sequence[int]) -> Sequence[int]:
         return writer.transaction.numbers(
-            "SELECT number FROM judgements WHERE workspace = ? AND seq <= ?"
-            f" AND number IN ({marks(numbers)}) ORDER BY number",
+            f"SELECT number FROM judgements WHERE workspace = ? AND number IN ({marks(numbers)})"
+            " AND seq <= ? ORDER BY number",
             writer.workspace,
-            self._head,
             *numbers,
+            self._head,
         )
 
     def _is_named(self, state: ScoreState) -> bool:
