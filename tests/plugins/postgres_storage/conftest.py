@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from scorewire import open_workspace
 from scorewire_postgres import PostgresStorage
 from tests.support.proxy import Proxy
 
@@ -13,8 +14,8 @@ def database(postgres):
 
 @pytest.fixture
 def storage(database):
+    open_workspace(database).close()
     with closing(PostgresStorage(database)) as opened:
-        opened.open(create=True)
         yield opened
 
 
@@ -25,8 +26,8 @@ def proxy(database):
 
 
 @pytest.fixture
-def distant(proxy):
-    """A storage that reaches the database through `proxy`."""
+def distant(proxy, storage):
+    """A storage that reaches the database through `proxy`, and has connected."""
     with closing(PostgresStorage(proxy.url)) as opened:
-        opened.open(create=True)
+        opened.format_version()
         yield opened

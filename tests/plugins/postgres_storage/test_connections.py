@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from scorewire import StorageError, open_workspace
+from tests.plugins.postgres_storage.log import append, head, heads
 from tests.support.processes import run_python
 from tests.support.samples import Review
 from tests.support.waiting import wait_until
@@ -18,11 +19,6 @@ pytestmark = pytest.mark.service
 def connections_to(postgres, database):
     name = database.rpartition("/")[2]
     return len(postgres.as_admin(f"SELECT 1 FROM pg_stat_activity WHERE datname = '{name}'"))
-
-
-def append(storage, workspace_id):
-    with storage.transaction(workspace_id, "log") as t:
-        t.append([(t.head() + 1, "text")])
 
 
 def test_two_hundred_workspaces_share_connections_until_the_last_closes(postgres, database):
@@ -40,22 +36,24 @@ def test_two_hundred_workspaces_share_connections_until_the_last_closes(postgres
 
 
 def test_writers_that_wait_for_one_lock_do_not_starve_other_workspaces(postgres, storage):
-    with ThreadPoolExecutor(10) as threads, storage.transaction("busy", "log"):
+    with ThreadPoolExecutor(10) as threads, storage.transaction("busy") as holder:
+        head(holder)
         waiters = [threads.submit(append, storage, "busy") for _ in range(10)]
         wait_until(lambda: len(postgres.as_admin("SELECT 1 FROM pg_locks WHERE NOT granted")) >= 7)
         append(storage, "other")
         assert not any(waiter.done() for waiter in waiters)
-    assert storage.heads(["busy", "other"]) == [10, 1]
+    assert heads(storage, "busy", "other") == [10, 1]
 
 
 def test_a_server_that_allows_two_connections_serves_a_crowd(postgres, storage, database):
     postgres.as_admin(f"ALTER DATABASE {database.rpartition('/')[2]} CONNECTION LIMIT 2")
     with ThreadPoolExecutor(16) as threads:
         list(threads.map(lambda n: append(storage, "w"), range(300)))
-    assert storage.heads(["w"]) == [300]
+    assert heads(storage, "w") == [300]
 
 
 def test_a_wrong_password_is_named_though_the_right_one_is_connected(storage, database):
+    append(storage)
     with pytest.raises(StorageError, match="password authentication failed"):
         open_workspace(database.replace("app:", "app:wrong"))
 
@@ -85,11 +83,9 @@ def test_idle_connections_have_no_thread_for_the_exit_to_wait_for(database):
     """From Python 3.13, joining one that late takes its whole timeout."""
     program = """
 import sys, threading, time
-from scorewire_postgres import PostgresStorage
+from scorewire import open_workspace
 
-(storage := PostgresStorage(sys.argv[1])).open(create=True)
-with storage.transaction("w", "log"):
-    pass
+workspace = open_workspace(sys.argv[1])
 for _ in range(100):
     time.sleep(0.1 * (threading.active_count() > 1))
 print(threading.active_count())
@@ -119,13 +115,14 @@ def test_a_child_that_leaves_its_parents_transaction_does_not_end_it(storage, da
     program = """
 import contextlib, ctypes, os, sys
 from scorewire_postgres import PostgresStorage
+from tests.plugins.postgres_storage.log import add, head
 
-with contextlib.suppress(InterruptedError), PostgresStorage(sys.argv[1]).transaction("w", "l") as t:
-    t.append([(1, "text")])
-    t.count("sends the event")
+with contextlib.suppress(InterruptedError), PostgresStorage(sys.argv[1]).transaction("w") as t:
+    add(t, [1])
+    head(t)
     if (child := ctypes.PyDLL(None).fork()) == 0:
         raise InterruptedError
     os.waitpid(child, 0)
 """
     run_python(program, database)
-    assert storage.heads(["w"]) == [1]
+    assert heads(storage, "w") == [1]

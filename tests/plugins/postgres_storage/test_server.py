@@ -3,13 +3,11 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 
 import psycopg
 import pytest
 
 from scorewire import Counts, StorageError, open_workspace
-from scorewire_postgres import PostgresStorage
 from tests.support.commands import scorewire
 from tests.support.postgres import PASSWORD
 from tests.support.samples import Review, ScriptedSink, give_reviews, quick_mirror
@@ -17,15 +15,6 @@ from tests.support.waiting import caught_up, eventually, following, wait_until
 from tests.support.workers import final_review
 
 pytestmark = pytest.mark.service
-
-
-@pytest.fixture
-def database(postgres):
-    return postgres.new_database()
-
-
-def name_of(url):
-    return url.rpartition("/")[2]
 
 
 def waiting_for_locks(postgres):
@@ -36,53 +25,31 @@ def waiting_for_locks(postgres):
 async def test_a_late_writer_is_never_skipped_and_a_rollback_stalls_nobody(
     postgres, workspace, database, commits
 ):
-    [text] = await event_texts(database)
-    storage, sink = PostgresStorage(database), ScriptedSink()
-    async with following(quick_mirror(workspace, sink)):
-        with suppress(InterruptedError), storage.transaction("default", "log") as slow:
-            slow.append([(slow.head() + 1, text)])
+    sink, name = ScriptedSink(), database.rpartition("/")[2]
+    # A write about the session "slow" stops just before its commit, until `gate` lets go.
+    postgres.as_admin(
+        "CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN"
+        f" PERFORM pg_advisory_xact_lock(1); ASSERT {commits}; RETURN NEW; END';"
+        "CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON scorewire.judgements INITIALLY DEFERRED"
+        " FOR EACH ROW WHEN (NEW.session_id = 'slow') EXECUTE FUNCTION pause()",
+        name,
+    )
+    async with open_workspace(database) as other, following(quick_mirror(workspace, sink)):
+        with psycopg.connect(database) as gate:
+            gate.execute("SELECT pg_advisory_xact_lock(1)")
+            slow = asyncio.ensure_future(
+                other.give(Review(rating=1), actor="slow", session_id="slow")
+            )
+            await eventually(lambda: waiting_for_locks(postgres) == 1)
             quick = asyncio.create_task(give_reviews(workspace, 1))
-            await eventually(lambda: waiting_for_locks(postgres))
+            await eventually(lambda: waiting_for_locks(postgres) == 2)
             with open_workspace(database, workspace_id="another") as another:
                 await give_reviews(another, 1)
             assert sink.sent == []
-            if not commits:
-                raise InterruptedError
+        await asyncio.gather(slow, return_exceptions=True)
         await quick
         await caught_up(workspace)
-    storage.close()
     assert [score.source["actor"] for score in sink.sent] == ["slow", "alice"][not commits :]
-
-
-async def event_texts(database):
-    with open_workspace(database, workspace_id="template") as template:
-        envelope = await template.give(Review(rating=1), actor="slow", session_id="s")
-    return [envelope.model_dump_json()]
-
-
-def test_the_tables_are_in_their_own_schema_and_a_newer_format_is_refused(postgres, database):
-    open_workspace(database.replace("postgresql://", "postgres://")).close()
-    schemas = "SELECT DISTINCT schemaname FROM pg_tables WHERE tableowner = 'app'"
-    assert postgres.as_admin(schemas, name_of(database)) == [("scorewire",)]
-    postgres.as_admin("UPDATE scorewire.format SET version = 2", name_of(database))
-    with pytest.raises(StorageError, match="format version 2"):
-        open_workspace(database)
-
-
-def test_a_schema_that_is_not_ours_is_refused(database):
-    with psycopg.connect(database) as connection:
-        connection.execute("CREATE SCHEMA scorewire; CREATE TABLE scorewire.other (a int)")
-    with pytest.raises(StorageError, match="not a Scorewire workspace"):
-        open_workspace(database)
-
-
-async def test_a_role_that_may_not_create_schemas_can_be_given_one(postgres):
-    url = postgres.new_database(owner="postgres")
-    with pytest.raises(StorageError, match="permission denied"):
-        open_workspace(url)
-    postgres.as_admin("CREATE SCHEMA scorewire AUTHORIZATION app", name_of(url))
-    with open_workspace(url) as workspace:
-        assert len(await give_reviews(workspace, 1)) == 1
 
 
 async def test_it_works_behind_pgbouncer_in_transaction_mode(postgres, database):

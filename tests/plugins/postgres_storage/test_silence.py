@@ -11,8 +11,9 @@ from contextlib import ExitStack, closing, contextmanager
 import psycopg
 import pytest
 
-from scorewire import Row, StorageError, open_workspace
+from scorewire import StorageError, open_workspace
 from scorewire_postgres import PostgresStorage
+from tests.plugins.postgres_storage.log import add, append, head, heads
 from tests.support.proxy import Proxy
 from tests.support.samples import ScriptedSink, give_reviews, quick_mirror
 from tests.support.waiting import eventually, following, wait_until
@@ -36,12 +37,6 @@ def giving_up(seconds=LIMIT):
     assert time.monotonic() - began < seconds
 
 
-def append(storage, workspace_id="w", text="text", before_commit=lambda: None):
-    with storage.transaction(workspace_id, "log") as t:
-        t.append([(t.head() + 1, text)])
-        before_commit()
-
-
 def test_silence_at_any_moment_is_an_error_and_then_all_is_well(storage, database):
     def opening(proxy, _):
         proxy.go_silent()
@@ -53,25 +48,25 @@ def test_silence_at_any_moment_is_an_error_and_then_all_is_well(storage, databas
 
     def reading(proxy, distant):
         proxy.go_silent(requests=False)
-        with distant.transaction("w") as t:
-            t.head()
+        heads(distant, "w")
 
     def committing(proxy, distant):
         append(distant, "committing", before_commit=proxy.go_silent)
 
     def sending(proxy, distant):
-        with distant.transaction("sending", "log") as t:
+        with distant.transaction("sending") as t:
+            head(t)
             proxy.go_silent()
-            t.put("a", [Row("k", "x" * 20_000_000)])
+            add(t, [2], "sending", "x" * 20_000_000)
 
     def forgotten(proxy, distant):
         proxy.forget()
-        distant.heads(["w"])
+        heads(distant, "w")
 
     def crowded(proxy, distant):
         def one():
             with giving_up():
-                distant.heads(["w"])
+                heads(distant, "w")
 
         proxy.go_silent()
         side_by_side(*[one] * 50)
@@ -117,7 +112,7 @@ def test_a_long_wait_for_a_healthy_server_is_not_silence(postgres, storage, data
             "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql"
             " AS 'BEGIN PERFORM pg_sleep(12); RETURN NEW; END';"
             "CREATE TRIGGER slow BEFORE INSERT ON scorewire.events"
-            " FOR EACH ROW WHEN (NEW.text = 'slow') EXECUTE FUNCTION dawdle()"
+            " FOR EACH ROW WHEN (NEW.envelope = 'slow') EXECUTE FUNCTION dawdle()"
         )
     held = threading.Event()
 
@@ -129,11 +124,12 @@ def test_a_long_wait_for_a_healthy_server_is_not_silence(postgres, storage, data
     with postgres.pgbouncer(database) as bouncer:
         waiters = [lambda url=url: wait_for_the_lock(url) for url in [database, *[bouncer] * 5]]
         side_by_side(lambda: append(storage, text="slow", before_commit=held.set), *waiters)
-    assert storage.heads(["w"]) == [7]
+    assert heads(storage, "w") == [7]
 
 
 def test_silence_during_a_wait_for_a_lock_is_noticed(storage, proxy, distant):
-    with ThreadPoolExecutor() as threads, storage.transaction("w", "log"):
+    with ThreadPoolExecutor() as threads, storage.transaction("w") as holder:
+        head(holder)
         waiter = threads.submit(append, distant)
         wait_until(lambda: proxy.connections > 2)  # the server has vouched for it once
         proxy.go_silent()
@@ -145,16 +141,16 @@ def test_a_busy_writer_keeps_its_lock_and_a_frozen_or_cut_off_one_loses_it(
     storage, database, processes
 ):
     def busy():
-        with storage.transaction("busy", "log") as t:
-            t.append([(1, "text")])
+        with storage.transaction("busy") as t:
+            add(t, [head(t, "busy") + 1], "busy")
             time.sleep(18)
-            t.append([(t.count("a") + 2, "text")])
+            add(t, [head(t, "busy") + 1], "busy")
 
     def frozen():
         program = (
             "import sys, time, scorewire_postgres as p\n"
-            "with p.PostgresStorage(sys.argv[1]).transaction('frozen', 'log'):\n"
-            "    print(flush=True); time.sleep(60)"
+            "with p.PostgresStorage(sys.argv[1]).transaction('frozen') as t:\n"
+            "    t.now(); print(flush=True); time.sleep(60)"
         )
         holder = processes.start(sys.executable, "-c", program, database)
         assert holder.stdout.readline() == "\n"
@@ -168,7 +164,7 @@ def test_a_busy_writer_keeps_its_lock_and_a_frozen_or_cut_off_one_loses_it(
             append(storage, "cut off")
 
     side_by_side(busy, frozen, cut_off)
-    assert storage.heads(["busy", "frozen", "cut off"]) == [2, 1, 1]
+    assert heads(storage, "busy", "frozen", "cut off") == [2, 1, 1]
 
 
 def test_silent_hosts_share_the_time_and_a_silent_resolver_has_no_more(database, monkeypatch):

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -19,24 +19,37 @@ _DEFAULTS = {
     "tcp_user_timeout": 30_000,
     "fallback_application_name": "scorewire",
 }
-# What hosting providers and frameworks put in a URL for other drivers. Anything else is refused,
-# because dropping a mistyped `sslmode` would drop the encryption.
-_IGNORED = re.compile(
-    "pgbouncer|supa|workaround|uselibpqcompat|schema|currentSchema|connection_limit|pool|pool_.+"
-    "|socket_timeout|(prepared_)?statement_cache_size|prepared_statements|prepare_threshold"
-    "|prepareThreshold|default_query_exec_mode|async_fallback|encoding|reconnect"
+# Other drivers' parameters that ask for nothing but what is done anyway: hosting providers'
+# labels, and ways to get past a pooler, which never sees a prepared statement from here.
+_ALREADY_MET = re.compile(
+    "(pgbouncer|supa|workaround|uselibpqcompat|(prepared_)?statement_cache_size"
+    "|prepared_statements|prepare_threshold|prepareThreshold|default_query_exec_mode)=.*"
+    "|(schema|currentSchema)=(public|scorewire)|encoding=(?i:utf-?8|unicode)"
 )
 _IN_LIBPQS_WORDS = {
     "ssl=false": "sslmode=disable",
     "ssl=0": "sslmode=disable",
     "ssl=1": "sslmode=require",
+    "ssl=true": "sslmode=require",
     "ssl=True": "sslmode=require",
     "sslmode=no-verify": "sslmode=require",
-    "sslaccept=accept_invalid_certs": "sslmode=require",
-    "sslaccept=strict": "sslmode=verify-full",
 } | {
     f"ssl={mode}": f"sslmode={mode}"
     for mode in ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+}
+_OTHER_SCHEMA = re.compile(r"search.path=(?!(public|scorewire)(\s|$))", re.IGNORECASE)
+_SCHEMA_CURE = (
+    "the tables are always in the schema 'scorewire', so remove it, and keep environments apart "
+    "with a database or a workspace_id for each"
+)
+_CURES = {
+    "schema|currentSchema|search_path": _SCHEMA_CURE,
+    "ssl.*": (
+        "use libpq's parameters: sslmode=verify-full with sslrootcert=FILE (or =system) checks "
+        "the server's certificate, and sslmode=require only encrypts"
+    ),
+    "connection_limit|pool.*": "remove it, and limit connections on the role or in PgBouncer",
+    ".*": "correct or remove it",
 }
 # As libpq splits it: a ? before the @ belongs to the password.
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://((?:[^@/]*@)?[^?]*)\??(.*)", re.DOTALL)
@@ -55,50 +68,67 @@ class Location:
 
 class Address:
     def __init__(self, url: str) -> None:
-        url = _for_libpq(url)
-        try:
-            given: dict[str, Any] | None = conninfo_to_dict(url)
-        except (psycopg.Error, ValueError):
-            given = None  # its message quotes the URL, so it must not even be the context
-        # A raw @ or / in the password spills part of it into the parts that messages show.
-        if (
-            given is None
-            or any("@" in given.get(part, "") for part in ("host", "dbname"))
-            or not re.fullmatch(r"[\d,]*", given.get("port", ""))
-        ):
-            raise StorageError(_what_is_wrong(url))
+        given = _parsed(url)
         self.settings: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "utf8"}
         variables = {name: os.environ[name] for name in os.environ if name.startswith("PG")}
         self.location = Location(frozenset((self.settings | variables).items()))
         secrets = (given.get("password"), given.get("sslpassword"), variables.get("PGPASSWORD"))
         self._secrets = [form for s in filter(None, secrets) for form in (s, quote(s, safe=""))]
 
+    def __str__(self) -> str:
+        host, port, database = (self.settings.get(part, "") for part in ("host", "port", "dbname"))
+        return self._without_secrets(f"postgresql://{host}{port and ':'}{port}/{database}")
+
     def explain(self, error: Exception) -> StorageError:
-        cause = " ".join(str(error).split())
-        for secret in self._secrets:
-            cause = cause.replace(secret, "***")
+        cause = self._without_secrets(" ".join(str(error).split()))
         return StorageError(f"cannot use the PostgreSQL database: {cause}")
 
+    def _without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
 
-def _for_libpq(url: str) -> str:
+
+def _parsed(url: str) -> dict[str, Any]:
     if not (match := _URL.fullmatch(url)):
-        return url
-    kept = [p for p in match[2].split("&") if p and not _IGNORED.fullmatch(p.partition("=")[0])]
-    # libpq takes the last of each name, so its own `sslmode` goes after another driver's.
-    translated = [_IN_LIBPQS_WORDS[p] for p in kept if p in _IN_LIBPQS_WORDS]
-    query = "&".join(translated + [p for p in kept if p not in _IN_LIBPQS_WORDS])
-    return f"postgresql://{match[1]}?{query}"
+        raise StorageError(_BAD_URL)
+    parameters = [
+        _IN_LIBPQS_WORDS.get(each, each)
+        for each in match[2].split("&")
+        if each and not _ALREADY_MET.fullmatch(each)
+    ]
+    _check_names(parameters)
+    try:
+        given = conninfo_to_dict(f"postgresql://{match[1]}?{'&'.join(parameters)}")
+    except (psycopg.Error, ValueError):
+        given = None  # its message quotes the URL, so it must not even be the context
+    # A raw @ or / in the password spills part of it into the parts that messages show.
+    if (
+        given is None
+        or any("@" in str(given.get(part, "")) for part in ("host", "dbname"))
+        or not re.fullmatch(r"[\d,]*", str(given.get("port", "")))
+    ):
+        raise StorageError(_BAD_URL)
+    if _OTHER_SCHEMA.search(str(given.get("options", ""))):
+        raise StorageError(f"the PostgreSQL URL's options set a search_path; {_SCHEMA_CURE}")
+    return given
 
 
-def _what_is_wrong(url: str) -> str:
-    match = _URL.fullmatch(url)
-    # After a raw / or & in a password, what looks like a parameter is a part of it.
-    if match and not re.search("@|password", match[2]):
-        known = {"ssl", *(option.keyword.decode() for option in psycopg.pq.Conninfo.parse(b""))}
-        for name in re.findall(r"(?:^|&)(\w+)=", match[2]):
-            if name not in known:
-                return (
-                    f"the PostgreSQL URL has the parameter {name!r}, which libpq does not know; "
-                    "correct or remove it"
-                )
-    return _BAD_URL
+def _check_names(parameters: list[str]) -> None:
+    """Dropping or overruling a parameter could drop a certificate check, or mix up two stores."""
+    known = {option.keyword.decode() for option in psycopg.pq.Conninfo.parse(b"")}
+    names = [unquote(each.partition("=")[0]) for each in parameters]
+    for place, name in enumerate(names):
+        if name in known:
+            if name in names[:place]:
+                also = ", or as ssl too" if name == "sslmode" else ""
+                raise StorageError(f"the PostgreSQL URL gives {name} twice{also}; keep one")
+            continue
+        cure = next(cure for kind, cure in _CURES.items() if re.fullmatch(kind, name, re.DOTALL))
+        # After a raw / or & in a password, what looks like a parameter is a part of it.
+        may_be_secret = "@" in "".join(parameters[place:]) or "password" in "".join(names[:place])
+        if may_be_secret and name not in ("schema", "sslaccept"):
+            raise StorageError(f"{_BAD_URL}, and with only parameters that libpq knows")
+        raise StorageError(
+            f"the PostgreSQL URL has the parameter {name!r}, which would not be honoured; {cure}"
+        )

@@ -55,8 +55,6 @@ class Connection:
         self._pgconn.finish()
 
     def _send(self, statements: str) -> wire.Wait:
-        if "\0" in statements:  # libpq would end the request there
-            raise psycopg.DataError("text cannot contain NUL")
         try:
             request = (self._tag + statements).encode()
         except UnicodeEncodeError as error:

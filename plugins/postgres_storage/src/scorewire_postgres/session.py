@@ -23,13 +23,15 @@ _STUCK_SECONDS = 120
 class Session:
     """Sends `begin` with the first request. What `commit` has not confirmed is rolled back."""
 
-    def __init__(self, pool: Pool, begin: str) -> None:
+    def __init__(self, pool: Pool, begin: str, *, keep_alive: bool) -> None:
         self._pool = pool
         self._begin = begin
         self._connection: Connection | None = None
         self._speaking = threading.Lock()  # the heartbeat uses the connection too
         self._answered_at = 0.0
         self._is_over = False
+        if keep_alive:
+            pool.heartbeat.add(self._beat)
 
     def __enter__(self) -> Self:
         return self
@@ -46,11 +48,8 @@ class Session:
                 self._connection.tell("ROLLBACK" if failure else "COMMIT")
                 self._give_back()
 
-    def keep_alive(self) -> None:
-        self._pool.heartbeat.add(self._beat)
-
     def ask(self, *statements: str) -> list[PGresult]:
-        """One round trip. Returns a result for each statement."""
+        """One round trip. The last results are these statements'."""
         if self._pool.pid != os.getpid():
             raise StorageError("this transaction belongs to the process that began it")
         request = ";".join(statements)
@@ -59,15 +58,16 @@ class Session:
                 raise StorageError("this transaction has failed or ended; try again")
             results = self._connection.ask(request) if self._connection else self._start(request)
             self._answered_at = time.monotonic()
-        return results[-len(statements) :]
+        return results
 
-    def commit(self, *statements: str) -> list[PGresult]:
-        """`ask`, and commit in the same round trip. Returns once the server has confirmed it."""
-        results = self.ask(*statements, "COMMIT")
+    def commit(self, *statements: str) -> None:
+        """Run the statements and commit, in one round trip. Returns once that is confirmed."""
+        if not self._connection:  # a first request may be sent twice, so it must not commit
+            self.ask()
+        self.ask(*statements, "COMMIT")
         with self._speaking:
             self._is_over = True
             self._give_back()
-        return results[:-1]
 
     def _beat(self) -> None:
         if not self._speaking.acquire(blocking=False):
@@ -92,7 +92,7 @@ class Session:
             raise self._pool.address.explain(error) from None
 
     def _start(self, request: str) -> list[PGresult]:
-        """After a restart, a pooled connection fails once. No first request writes, so retry."""
+        """After a restart, a pooled connection fails once. No first request commits, so retry."""
         while True:
             connection = self._connection = self._pool.lend()
             try:

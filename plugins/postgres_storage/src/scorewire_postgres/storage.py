@@ -1,59 +1,54 @@
-"""The storage port on PostgreSQL."""
+"""The core's storage on PostgreSQL. scorewire/storage/dialect.py explains each method."""
 
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Hashable, Mapping
+from contextlib import AbstractContextManager
 
-from scorewire_postgres import sql
+from scorewire_postgres import schema, sql
 from scorewire_postgres.address import Address
 from scorewire_postgres.pool import Pool, shared_pool
-from scorewire_postgres.schema import open_schema
-from scorewire_postgres.session import Session
-from scorewire_postgres.transaction import PostgresTransaction
-from scorewire_postgres.wire import rows_of
+from scorewire_postgres.transaction import Transaction, transaction
+from scorewire_postgres.values import SHOWN, SHOWN_JSON
 
 
 class PostgresStorage:
     """Workspaces in the schema `scorewire` of the database at a libpq URL."""
 
+    upgrades_on_opening = False
+
     def __init__(self, url: str) -> None:
         self._address = Address(url)
         self._pools: dict[int, Pool] = {}  # by process
+        self.location: Hashable = self._address.location
+        self.words: Mapping[str, str] = {
+            "text": 'text COLLATE "C"',
+            "bytes": "bytea",
+            "shown": SHOWN,
+            "time": "{0}::timestamptz",
+            "json": SHOWN_JSON,
+        }
 
-    @property
-    def location(self) -> Hashable:
-        return self._address.location
+    def __str__(self) -> str:
+        return str(self._address)
 
-    def open(self, *, create: bool) -> None:
-        open_schema(self._pool(), create=create)
+    def format_version(self) -> int | None:
+        return schema.format_version(self._pool())
 
-    def transaction(
-        self, workspace_id: str, lock: str | None = None
-    ) -> AbstractContextManager[PostgresTransaction]:
+    def changing_schema(
+        self, version: int
+    ) -> AbstractContextManager[tuple[Transaction, int | None]]:
+        return schema.changing_schema(self._pool(), version)
+
+    def transaction(self, lock: str | None = None) -> AbstractContextManager[Transaction]:
         if lock is None:
-            return self._snapshot(workspace_id)
-        return self.prefetching_transaction(workspace_id, lock, {})
+            return transaction(self._pool(), sql.BEGIN_READING, is_writer=False)
+        begin = f"{sql.BEGIN_WRITING};{sql.take_lock(lock)};{sql.HOLD_TABLES}"
+        return transaction(self._pool(), begin, is_writer=True)
 
-    @contextmanager
-    def prefetching_transaction(
-        self, workspace_id: str, lock: str, keys: Mapping[str, Sequence[str]]
-    ) -> Iterator[PostgresTransaction]:
-        begin = f"{sql.begin_locked(workspace_id, lock)};{sql.HOLD_TABLES}"
-        with Session(self._pool(), begin) as session:
-            transaction = PostgresTransaction(session, workspace_id, is_locked=True)
-            transaction.begin(keys)
-            session.keep_alive()
-            yield transaction
-            transaction.commit()
+    def last_write(self) -> None:
+        return None
 
-    def heads(self, workspace_ids: Sequence[str]) -> list[int]:
-        if not workspace_ids:
-            return []
-        with Session(self._pool(), sql.BEGIN_READING) as session:
-            [result] = session.commit(sql.heads(workspace_ids))
-        return [head for (head,) in rows_of(result)]
-
-    def scrub(self, *, rewrite: bool = False) -> None:
+    def scrub(self) -> None:
         """Old versions of rows are left to autovacuum.
 
         Even VACUUM only marks their space as free. VACUUM FULL rewrites the files, but stops
@@ -63,11 +58,6 @@ class PostgresStorage:
     def close(self) -> None:
         if pool := self._pools.pop(os.getpid(), None):
             pool.leave(self)
-
-    @contextmanager
-    def _snapshot(self, workspace_id: str) -> Iterator[PostgresTransaction]:
-        with Session(self._pool(), sql.BEGIN_READING) as session:
-            yield PostgresTransaction(session, workspace_id, is_locked=False)
 
     def _pool(self) -> Pool:
         pid = os.getpid()

@@ -1,130 +1,92 @@
-"""The storage port's transaction. Reads come early and writes go late, to save round trips."""
+"""The core's transaction. Writes wait for the next read or the commit, to save round trips."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
+from time import monotonic
 from typing import Any
 
-from scorewire import ERASED_FORMAT_VERSION, Row, StorageError
-from scorewire_postgres import sql
+from scorewire_postgres.pool import Pool
 from scorewire_postgres.session import Session
-from scorewire_postgres.wire import rows_of
-from scorewire_postgres.writes import Writes
+from scorewire_postgres.sql import first_rows, insertion, statement
+from scorewire_postgres.values import row_literal, rows_of
 
-_MAX_KEYS = 5000  # of one collection in one statement
+_MAX_WAITING_CHARACTERS = 500_000
+_NUMBERS_PER_FETCH = 50_000
+_CLOCK = "SELECT extract(epoch FROM clock_timestamp())::float8"
 
 
-class PostgresTransaction:
-    def __init__(self, session: Session, workspace: str, *, is_locked: bool) -> None:
+@contextmanager
+def transaction(pool: Pool, begin: str, *, is_writer: bool) -> Iterator["Transaction"]:
+    """`begin` goes with the first request, so a lock is held from the first read on."""
+    with Session(pool, begin, keep_alive=is_writer) as session:
+        opened = Transaction(session)
+        yield opened
+        opened.commit()
+
+
+class Transaction:
+    def __init__(self, session: Session) -> None:
         self._session = session
-        self._sql = sql.Statements(workspace)
-        self._is_locked = is_locked
-        self._writes = Writes()
+        self._waiting: list[str] = []
+        self._waiting_characters = 0
         self._has_written = False
-        self._began: float | None = None
-        self._head: int | None = None
-        self._prefetched: dict[str, dict[str, Row | None]] = {}  # None if it does not exist
+        self._clock_offset: float | None = None
 
-    def begin(self, keys: Mapping[str, Sequence[str]]) -> None:
-        """Take the lock now, and bring the clock, the head and these rows back with it."""
-        wanted = {collection: some[:_MAX_KEYS] for collection, some in keys.items() if some}
-        if not wanted:
-            self._read()
-            return
-        found = self._read(self._sql.get(wanted))
-        self._prefetched = {collection: dict.fromkeys(some) for collection, some in wanted.items()}
-        for collection, key, text, due in found:
-            self._prefetched[collection][key] = Row(key, text, due)
+    def now(self) -> float:
+        while self._clock_offset is None:
+            self._ask()
+        return monotonic() + self._clock_offset
+
+    def query(self, sql: str, *values: Any) -> list[Any]:
+        return self._ask(statement(sql, values))[0]
+
+    def queries(self, *queries: tuple[str, Sequence[Any]]) -> list[list[Any]]:
+        return self._ask(*[statement(*query) for query in queries]) if queries else []
+
+    def page(self, sql: str, *values: Any, max_bytes: int) -> list[Any]:
+        return [row[:-1] for row in self._ask(first_rows(statement(sql, values), max_bytes))[0]]
+
+    def numbers(self, sql: str, *values: Any) -> Sequence[int]:
+        fetch, numbers = f"FETCH {_NUMBERS_PER_FETCH} FROM numbers", array("q")
+        self._waiting.append(f"DECLARE numbers NO SCROLL CURSOR FOR {statement(sql, values)}")
+        while True:
+            [rows] = self._ask(fetch)
+            numbers.extend(chain.from_iterable(rows))
+            if len(rows) < _NUMBERS_PER_FETCH:
+                self._waiting.append("CLOSE numbers")
+                return numbers
+
+    def execute(self, sql: str, *values: Any) -> None:
+        self._write(statement(sql, values))
+
+    def insert(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        texts, characters = [], 0
+        for number, row in enumerate(rows, 1):
+            texts.append(text := row_literal(row))
+            characters += len(text)
+            if characters > _MAX_WAITING_CHARACTERS or number == len(rows):
+                self._write(insertion(sql, texts))
+                texts, characters = [], 0
 
     def commit(self) -> None:
         if self._has_written:
-            self._session.commit(*self._writes.take())
+            self._session.commit(*self._waiting)
 
-    def now(self) -> float:
-        while self._began is None:
-            self._read()
-        return self._began
+    def _write(self, text: str) -> None:
+        self._has_written = True
+        self._waiting.append(text)
+        self._waiting_characters += len(text)
+        if self._waiting_characters > _MAX_WAITING_CHARACTERS:
+            self._ask()
 
-    def head(self) -> int:
-        while self._head is None:
-            self._read()
-        return self._head
-
-    def append(self, events: Sequence[tuple[int, str]]) -> None:
-        self._write(sql.APPEND, self._sql.event_values(events))
-        if events and self._head is not None:
-            self._head = max(self._head, max(seq for seq, _ in events))
-
-    def events(self, after: int, limit: int, max_size: int) -> list[tuple[int, str]]:
-        return self._read(self._sql.events(after, limit, max_size))
-
-    def events_at(self, seqs: Sequence[int], max_size: int) -> list[tuple[int, str]]:
-        if not seqs:
-            return []
-        return self._read(self._sql.events_at(sorted(set(seqs)), max_size))
-
-    def replace_events(self, events: Sequence[tuple[int, str]]) -> None:
-        self._stamp()
-        self._write(sql.REPLACE, self._sql.event_values(events))
-
-    def drop_events(self, seqs: Sequence[int]) -> None:
-        self._stamp()
-        self._write(sql.DROP, self._sql.seq_values(seqs))
-        self._head = None
-
-    def get(self, collection: str, keys: Sequence[str]) -> dict[str, Row]:
-        known = self._prefetched.get(collection, {})
-        found = {key: row for key in keys if (row := known.get(key))}
-        unknown = [key for key in keys if key not in known]
-        for start in range(0, len(unknown), _MAX_KEYS):
-            query = self._sql.get({collection: unknown[start : start + _MAX_KEYS]})
-            found |= {key: Row(key, text, due) for _, key, text, due in self._read(query)}
-        return found
-
-    def put(self, collection: str, rows: Sequence[Row]) -> None:
-        self._write(sql.PUT, self._sql.row_values(collection, rows), collection)
-        if known := self._prefetched.get(collection):
-            known.update({row.key: row for row in rows if row.key in known})
-
-    def remove(self, collection: str, keys: Sequence[str]) -> None:
-        self._write(sql.REMOVE, self._sql.key_values(collection, keys), collection)
-        if known := self._prefetched.get(collection):
-            known.update(dict.fromkeys(known.keys() & keys))
-
-    def scan(self, collection: str, after: str, limit: int) -> list[Row]:
-        return list(map(Row._make, self._read(self._sql.scan(collection, after, limit))))
-
-    def earliest(self, collection: str, limit: int) -> list[Row]:
-        return list(map(Row._make, self._read(self._sql.earliest(collection, limit))))
-
-    def count(self, collection: str) -> int:
-        return int(self._read(self._sql.count(collection))[0][0])
-
-    def collections(self) -> list[str]:
-        return [name for (name,) in self._read(self._sql.collections())]
-
-    def _read(self, query: str | None = None) -> list[Any]:
-        """One round trip, with the waiting writes before the query.
-
-        Only a snapshot's head stays put. Any other is read again after the query, so that it is
-        never older than the rows that the caller has seen.
-        """
-        if query and self._head is not None and not self._is_locked:
-            return rows_of(*self._session.ask(query))
-        statements = self._writes.take() + ([query] if query else [])
-        *results, state = self._session.ask(*statements, self._sql.clock_and_head())
-        [(clock, self._head)] = rows_of(state)
-        if self._began is None:
-            self._began = clock
-        return rows_of(results[-1]) if query else []
-
-    def _stamp(self) -> None:
-        self._write(sql.STAMP, iter([str(ERASED_FORMAT_VERSION)]))
-
-    def _write(self, statement: str, values: Iterator[str], collection: str = "") -> None:
-        for first in values:  # once more each time that the buffer fills
-            if not self._is_locked:
-                raise StorageError("a transaction without a lock is read-only; name one to write")
-            self._has_written = True
-            self._writes.fill(statement, collection, chain([first], values))
-            if self._writes.is_full:
-                self._read()
+    def _ask(self, *queries: str) -> list[list[Any]]:
+        """One round trip, with the waiting writes before the queries."""
+        waiting, self._waiting, self._waiting_characters = self._waiting, [], 0
+        if self._clock_offset is None:
+            *results, clock = self._session.ask(*waiting, *queries, _CLOCK)
+            self._clock_offset = rows_of(clock)[0][0] - monotonic()
+        else:
+            results = self._session.ask(*waiting, *queries)
+        return [rows_of(result) for result in results[len(results) - len(queries) :]]

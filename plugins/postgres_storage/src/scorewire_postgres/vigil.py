@@ -14,7 +14,8 @@ import psycopg
 from psycopg.pq.abc import PGconn
 
 from scorewire_postgres import wire
-from scorewire_postgres.sql import TIMEOUT_SECONDS, literal
+from scorewire_postgres.sql import TIMEOUT_SECONDS
+from scorewire_postgres.values import literal
 
 # A reply is late after 2 s, and from then each sign of life is good for 6 s: 8 s in all.
 _LATE_SECONDS = 2

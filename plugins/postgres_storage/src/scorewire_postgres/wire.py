@@ -10,7 +10,6 @@ from selectors import EVENT_READ, EVENT_WRITE
 from typing import Any
 
 from psycopg import OperationalError, pq
-from psycopg.adapt import Transformer
 from psycopg.conninfo import make_conninfo
 from psycopg.pq.abc import PGconn, PGresult
 
@@ -90,12 +89,3 @@ def receive(pgconn: PGconn, wait: Wait) -> list[PGresult]:
                 pgconn.finish()  # the server is hanging up
             raise OperationalError(message.decode(errors="replace"))
         results.append(result)
-
-
-def rows_of(result: PGresult) -> list[Any]:
-    """Tuples of Python's values."""
-    if not result.ntuples:
-        return []
-    transformer = Transformer()
-    transformer.set_pgresult(result)
-    return transformer.load_rows(0, result.ntuples, tuple)
