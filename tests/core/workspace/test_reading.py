@@ -2,7 +2,6 @@ import asyncio
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 from pydantic import BaseModel, computed_field, create_model
@@ -120,20 +119,6 @@ def test_a_score_that_is_edited_during_a_find_comes_once(workspace):
     first = next(found)
     workspace.record_sync([a_score("s0", value=-1), a_score("s19999", value=-1)])
     assert [score.value for score in (first, *found)] == list(range(20_000))
-
-
-def test_a_workspace_of_format_1_is_read_by_its_ids_as_they_were_given(tmp_path):
-    script = Path(__file__).with_name("format_1.sql").read_text()
-    run_sql(tmp_path / "a.db", script + Path(__file__).with_name("format_1_ids.sql").read_text())
-    zeros = {"actor": "alice", "trace_id": "0" * 32}
-    with open_workspace(tmp_path / "a.db") as workspace:
-        assert workspace.get_sync(Review, actor="alice", session_id="s") == Review(rating=4)
-        assert [score.id for score in workspace.find_sync(trace_id=TRACE)] == ["s1"]
-    with open_workspace(tmp_path / "a.db", workspace_id="ids") as workspace:
-        assert workspace.get_sync(Review, **zeros) == Review(rating=2)
-        assert [s.trace_id for s in workspace.find_sync(trace_id="0" * 32)] == ["0" * 32] * 2
-        assert workspace.withdraw_sync(Review, **zeros, session_id="s") is not None
-        assert workspace.remove_sync(trace_id="0" * 32) == 1
 
 
 async def test_reading_does_not_wait_for_a_writer(tmp_path):

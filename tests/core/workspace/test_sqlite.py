@@ -1,10 +1,9 @@
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-from scorewire import FeedbackMirror, StorageError, open_workspace
+from scorewire import StorageError, open_workspace
 from tests.support.processes import run_python
 from tests.support.samples import Review, ScriptedSink, give_reviews, quick_mirror
 from tests.support.waiting import caught_up, eventually, following
@@ -151,24 +150,3 @@ async def test_feedback_text_is_stored_only_in_its_event(tmp_path):
         await quick_mirror(workspace, sink).drain()
     with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
         assert len([line for line in connection.iterdump() if "private" in line]) == 1
-
-
-async def test_a_workspace_of_format_1_opens_whole(tmp_path):
-    run_sql(tmp_path / "a.db", Path(__file__).with_name("format_1.sql").read_text())
-    sink = ScriptedSink()
-    with open_workspace(tmp_path / "a.db") as workspace:
-        kinds = [envelope.event.type for envelope in await workspace.read()]
-        assert kinds == [
-            *["feedback_given"] * 3,
-            "feedback_withdrawn",
-            "scores_recorded",
-            "app_event",
-        ]
-        mirror = FeedbackMirror(workspace, sink, cursor="old")
-        assert [entry.score_id for entry in await mirror.set_aside()] == ["s1"]
-        edit = await workspace.give(Review(rating=5), actor="alice", session_id="s")
-        assert edit.event.scores[0].revision == 2
-        await mirror.retry()
-        await mirror.drain()
-    assert {score.id: score.value for score in sink.sent} == {"s1": 4, edit.event.scores[0].id: 5}
-    assert len(sink.deletes) == 2

@@ -31,6 +31,7 @@ from scorewire.cli.plugin_commands import GroupWithPlugins
 from scorewire.cli.plugins import plugins, sync_configs
 from scorewire.cli.status import status
 from scorewire.cli.types import load_type, load_types
+from scorewire.cli.upgrading import upgrade
 from scorewire.cli.verifying import pull, verify
 from scorewire.errors import ScorewireError
 from scorewire.tables.plain import read_table
@@ -97,6 +98,7 @@ class _Commands(GroupWithPlugins):
         drop_cursor,
         mark_restored,
         copy,
+        upgrade,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -57,7 +57,7 @@ workspace_id_option = click.option(
     metavar="ID",
     help="Which of the database's workspaces to use.",
 )
-_workspace_url_option = click.option(
+workspace_url_option = click.option(
     "--workspace",
     "url",
     envvar="SCOREWIRE_WORKSPACE",
@@ -89,7 +89,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 
 
 def workspace_options(command: Command) -> Command:
-    return _workspace_url_option(workspace_id_option(command))
+    return workspace_url_option(workspace_id_option(command))
 
 
 class Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]

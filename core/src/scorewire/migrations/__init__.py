@@ -1,19 +1,18 @@
 """Bringing a database to today's format: creating its tables, or migrating older ones."""
 
-from collections.abc import Callable
+import logging
 
 from scorewire.errors import StorageError
 from scorewire.storage.dialect import Storage
 from scorewire.storage.schema import FORMAT_VERSION, create_tables
 
-OnProgress = Callable[[int, int], None]
-"""Takes how much is done, and the total."""
+logger = logging.getLogger("scorewire.upgrade")
 
-_OLDER_VERSIONS = (1, 1001)
+_OLDER_VERSIONS = (1, 1001)  # 1001 is format 1 after an erase or a prune
 
 
 def open_database(storage: Storage, *, create: bool) -> None:
-    version = _known(storage, storage.format_version())
+    version = format_version(storage)
     if version == FORMAT_VERSION:
         return
     if version is None and not create:
@@ -23,16 +22,30 @@ def open_database(storage: Storage, *, create: bool) -> None:
             f"{storage} has the older format {version}; stop every process that uses it, "
             "and run `scorewire upgrade`"
         )
-    upgrade(storage)
+    upgrade(storage, version)
 
 
-def upgrade(storage: Storage, on_progress: OnProgress = lambda *_: None) -> None:
+def format_version(storage: Storage) -> int | None:
+    """None if there are no tables yet. A format that is newer than this release is refused."""
+    return _known(storage, storage.format_version())
+
+
+def upgrade(storage: Storage, version: int | None) -> None:
     """In one transaction, so that an interruption leaves the database as it was."""
-    with storage.changing_schema(FORMAT_VERSION) as (transaction, version):
-        if _known(storage, version) is None:  # unless another process was quicker
+    if version is not None:
+        logger.warning(
+            "upgrading %s from format %d to %d, which older releases of Scorewire cannot use",
+            storage,
+            version,
+            FORMAT_VERSION,
+        )
+    with storage.changing_schema(FORMAT_VERSION) as (transaction, found):
+        if _known(storage, found) is None:  # another process may have been quicker
             create_tables(storage, transaction)
-        elif version != FORMAT_VERSION:
-            raise NotImplementedError
+        elif found in _OLDER_VERSIONS:
+            from scorewire.migrations.format_2 import migrate_to_2
+
+            migrate_to_2(storage, transaction)
 
 
 def _known(storage: Storage, version: int | None) -> int | None:

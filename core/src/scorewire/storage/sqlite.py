@@ -17,6 +17,7 @@ from scorewire.storage.sqlite_file import SQLiteFile
 DEFAULT_TIMEOUT = 10.0
 _APPLICATION_ID = int.from_bytes(b"ScWr")
 _MOST_ROWS_PER_INSERT = 256
+_BYTES_MIGRATED_A_SECOND = 50_000  # even a slow and busy machine is quicker than this
 
 
 class SQLiteStorage:
@@ -46,8 +47,9 @@ class SQLiteStorage:
     def changing_schema(self, version: int) -> Iterator[tuple["SQLiteTransaction", int | None]]:
         with self._file.connected(writing=True) as connection:
             self._file.when_free(connection, "PRAGMA journal_mode = WAL")
-            with connection:
-                self._file.begin_writing(connection)
+            with connection, _reading_damaged_text(connection):
+                # The lock's holder may be another process that is migrating.
+                self._file.when_free(connection, "BEGIN IMMEDIATE", _BYTES_MIGRATED_A_SECOND)
                 yield SQLiteTransaction(connection), self._version(connection)
                 connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 connection.execute(f"PRAGMA user_version = {version}")
@@ -140,6 +142,16 @@ class SQLiteTransaction:
             values = tuple(chain.from_iterable(rows[start : start + count]))
             self._connection.execute(_with_rows(sql, count, len(rows[0])), values)
             start += count
+
+
+@contextmanager
+def _reading_damaged_text(connection: sqlite3.Connection) -> Iterator[None]:
+    """One row that is not UTF-8 must not stop a migration."""
+    connection.text_factory = lambda text: text.decode(errors="replace")
+    try:
+        yield
+    finally:
+        connection.text_factory = str
 
 
 @lru_cache(maxsize=256)

@@ -85,8 +85,16 @@ class SQLiteFile:
         finally:
             slot.lock.release()
 
-    def when_free(self, connection: sqlite3.Connection, statement: str) -> None:
-        """Run a statement that needs the write lock, as soon as no other process holds that."""
+    def when_free(
+        self,
+        connection: sqlite3.Connection,
+        statement: str,
+        bytes_a_second: int = _BYTES_REWRITTEN_A_SECOND,
+    ) -> None:
+        """Run a statement that needs the write lock, as soon as no other process holds that.
+
+        Beyond the timeout, it waits as long as rewriting the file at this speed would take.
+        """
         started = time.monotonic()
         while True:
             try:
@@ -95,7 +103,8 @@ class SQLiteFile:
             except sqlite3.OperationalError as error:
                 self._size = file.st_size if (file := _stat(self.name)) else 0
                 is_busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
-                if not is_busy or time.monotonic() - started > self.patience:
+                patience = self.timeout + self._size / bytes_a_second
+                if not is_busy or time.monotonic() - started > patience:
                     raise
                 time.sleep(0.01)  # a change of journal mode fails without waiting
 

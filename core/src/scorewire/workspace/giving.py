@@ -126,7 +126,7 @@ def _give(writer: Writer, draft: Draft, first_slots: dict[str, _Slot], importing
         writer.save(latest._replace(key=None))
     writer.save(judgement, scores + removed)
     for each in recorded:
-        _take_over(writer, each, judgement)
+        take_over(writer, each, judgement)
     seq, envelope = writer.append(identity.actor, event)
     return Outcome("edited" if earlier else "new", timestamp, seq, envelope, len(removed))
 
@@ -259,7 +259,7 @@ def _removed_rows(
     ]
 
 
-def _take_over(writer: Writer, recorded: Judgement, judgement: Judgement) -> None:
+def take_over(writer: Writer, recorded: Judgement, judgement: Judgement) -> None:
     """The recorded score's events become earlier versions, so that an erase finds them."""
     writer.save(recorded._replace(seq=judgement.seq))
     writer.flush()
