@@ -88,12 +88,16 @@ async def test_it_keeps_the_contract(receiver, sink):
     assert result.unchecked == ()
 
 
-async def test_a_mirror_posts_feedback_and_its_edit(receiver, sink, workspace):
+async def test_a_mirror_posts_feedback_its_edit_and_its_withdrawal(receiver, sink, workspace):
     mirror = FeedbackMirror(workspace, sink, cursor="webhook")
     for rating in (2, 5):
         await workspace.give(Review(rating=rating), actor="ann", trace_id=TRACE)
         await mirror.drain()
         assert [score.value for score in await receiver.recorded()] == [rating]
+    await workspace.withdraw(Review, actor="ann", trace_id=TRACE)
+    await mirror.drain()
+    assert await receiver.recorded() == []
+    assert [message["data"][0]["revision"] for message in receiver.messages] == [0, 1, 2]
 
 
 async def test_a_message_has_whole_scores_and_a_delete_no_value(receiver, sink):

@@ -33,7 +33,3 @@ async def flush(sink: ScoreSink) -> None:
 async def close(sink_or_store: object) -> None:
     if hasattr(sink_or_store, "aclose"):
         await sink_or_store.aclose()
-
-
-def delete_delay(sink: ScoreSink) -> float:
-    return float(getattr(sink, "delete_delay", None) or 0)
