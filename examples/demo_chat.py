@@ -52,7 +52,7 @@ def chat(workspace: Workspace, delivered: list[str]) -> Starlette:
     return Starlette(
         routes=[
             Route("/", lambda _: HTMLResponse(page)),
-            Route("/delivered", lambda _: JSONResponse(delivered[-12:])),
+            Route("/delivered", lambda _: JSONResponse(delivered[-4:])),
             Mount("/feedback", create_app(workspace, secret=secret, types=[Thumbs, Review])),
         ]
     )
@@ -62,9 +62,9 @@ async def main(sink_name: str, workspace: Workspace) -> None:
     delivered: list[str] = []
 
     def show(batch: Sequence[Score], _: object) -> None:
-        for score in batch:
-            delivered.append(f"{score.name} = {score.value!r}")
-            print(f"Delivered to {sink_name}: {delivered[-1]}", flush=True)
+        if batch:
+            delivered.append("\n".join(f"{score.name} = {score.value!r}" for score in batch))
+            print(f"Delivered to {sink_name}: {delivered[-1]}".replace("\n", ", "), flush=True)
 
     mirror = FeedbackMirror(workspace, get_sink(sink_name), cursor=sink_name, on_batch=show)
     following = asyncio.create_task(mirror.follow())

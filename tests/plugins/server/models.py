@@ -19,6 +19,10 @@ class Thumbs(Feedback, name="served_thumbs"):
     comment: str | None = None
 
 
+class Grade(Feedback, name="served_grade"):
+    grade: Literal["N/A", 0, 1, 2]
+
+
 class Tone(Enum):
     WARM = "warm"
     CURT = "<b>curt</b>"
@@ -33,7 +37,7 @@ class Survey(Feedback, name="served/survey é"):
     recommend: Annotated[int, Field(ge=0, le=10, description="Would you recommend us?")]
     tone: Tone
     problems: Annotated[set[Literal["wrong", "too_slow"]], Scored()] = Field(default_factory=set)
-    accuracy: Annotated[int, Field(ge=1, le=3)] | Literal["N/A"] | None = None
+    accuracy: Annotated[int, Field(ge=0, le=3)] | Literal["N/A"] | None = None
     rubric: Annotated[Rubric | None, Scored()] = None
     share: Annotated[float, Field(ge=0, le=1)] | None = None
     price: Decimal | None = None

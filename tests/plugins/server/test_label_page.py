@@ -97,3 +97,12 @@ def test_number_keys_go_through_several_questions(processes, path, workspace, sh
         "warm",
         {"too_slow", "wrong"},
     )
+
+
+def test_a_digit_gives_the_number_that_it_shows(processes, path, workspace, sheet, new_page):
+    _, links, _ = start_label(processes, path, sheet, "ada", type_name="served_grade")
+    page = new_page(links["ada"])
+    shows(page, "Item 1 of 4")
+    press(page, "1", "Item 2 of 4")
+    press(page, "3", "Item 3 of 4")
+    assert [score.value for score in workspace.find_sync()] == ["1", "N/A"]

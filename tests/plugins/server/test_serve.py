@@ -50,6 +50,18 @@ def test_it_serves_on_loopback_logs_no_token_and_stops_cleanly(processes, path):
         assert values(workspace) == {"rating": 4}
 
 
+def test_endless_headers_are_cut_off_but_not_a_large_body_or_many_requests(processes, path):
+    _, url = start_serve(processes, path)
+    with httpx.Client(base_url=url, verify=False) as client:
+        back_end = bearer(scope="scores", type=None)
+        assert client.post("/v1/scores", content=b"[]".ljust(2**22), headers=back_end).is_success
+        assert all(client.get("/healthz", headers={"A": "a" * 9000}).is_success for _ in range(9))
+    with socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as endless:
+        endless.sendall(b"GET /healthz HTTP/1.1\r\nA: ")
+        with pytest.raises(ConnectionError):
+            endless.sendall(b"a" * 2**25)
+
+
 @pytest.mark.service
 async def test_kill_9_under_64_clients_loses_no_acknowledged_vote(processes, database):
     acknowledged = set()

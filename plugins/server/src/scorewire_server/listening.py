@@ -8,8 +8,30 @@ from typing import Any
 import click
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 SECRET_VARIABLE = "SCOREWIRE_SECRET"
+_MAX_HEADER_BYTES = 64 * 1024
+
+
+class _BoundedHeaders(HttpToolsProtocol):
+    """uvicorn's fast parser keeps a header of any size in memory, before any token is checked."""
+
+    _header_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._header_bytes += len(data)
+        super().data_received(data)
+        if self._header_bytes > _MAX_HEADER_BYTES:
+            self.send_400_response("The headers are too large.")
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._header_bytes = 0
+        super().on_message_complete()
 
 
 def address_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,6 +78,7 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
     """Serve until Ctrl-C or SIGTERM, and then finish the requests that are under way."""
     config = uvicorn.Config(
         app,
+        http=_BoundedHeaders,
         access_log=False,  # a client may put its token in the URL by mistake
         log_level="warning",
         proxy_headers=False,

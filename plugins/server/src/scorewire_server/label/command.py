@@ -72,7 +72,7 @@ def label(
         site = Site(workspace, keys, feedback_type, items, raters, show_progress)
         say(f"{counted(len(items), 'item')}. Raters see: {', '.join(shown) or 'only the ids'}.")
         if hidden:
-            say(f"Hidden, because they may hold ratings: {', '.join(hidden)}.")
+            say(f"Hidden as ratings: {', '.join(hidden)}. Rename a column to show it.")
         if not secret:
             say(f"These links end with this command. Set {SECRET_VARIABLE} for links that last.")
         for rater in raters:

@@ -75,7 +75,7 @@ class Site:
             raise Refusal(404, "the sheet has no such item")
         item = self._items[position]
         claims = item.for_rater(rater).claims()
-        cells = [(name, cell) for name, cell in item.cells.items() if cell]
+        cells = list(item.cells.items())
         ids = [(name, text) for name, text in claims.items() if name not in ("type", "sub")]
         token = self._tokens.mint(claims, _LINK_LIFETIME)
         return json_reply(json.dumps({"cells": cells, "ids": ids, "token": token}))

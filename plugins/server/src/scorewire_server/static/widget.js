@@ -16,9 +16,9 @@
   const styles = new CSSStyleSheet();
   styles.replaceSync(`
     :host { display: block; font-size: var(--scorewire-font-size, .875rem); line-height: 1.4;
-      --accent: var(--scorewire-accent, #5b5bd6); --radius: var(--scorewire-radius, .5em);
-      --line: var(--scorewire-border, color-mix(in srgb, currentColor 28%, transparent));
-      --muted: color-mix(in srgb, currentColor 75%, transparent) }
+      --_accent: var(--scorewire-accent, #5b5bd6); --_radius: var(--scorewire-radius, .5em);
+      --_line: var(--scorewire-border, color-mix(in srgb, currentColor 28%, transparent));
+      --_muted: color-mix(in srgb, currentColor 75%, transparent) }
     :host([hidden]), [hidden] { display: none !important }
     * { box-sizing: border-box; min-width: 0; overflow-wrap: anywhere }
     .fields, .field, .options, .footer { display: flex; flex-wrap: wrap; align-items: center }
@@ -27,33 +27,33 @@
     .options { gap: .35em }
     .wide, :host([open]) .field { flex-basis: 100% }
     .wide > .name, .hint, :host([open]) .name { flex-basis: 100% }
-    .field > .fields { padding-inline-start: .8em; border-inline-start: 2px solid var(--line) }
-    .name { font-weight: 500 }
-    .hint, .status { color: var(--muted) }
+    .field > .fields { padding-inline-start: .8em; border-inline-start: 2px solid var(--_line) }
+    .name { font-weight: 600 }
+    .hint, .status { color: var(--_muted) }
     button, input, textarea { font: inherit; color: inherit; background: none;
-      border: 1px solid var(--line); border-radius: var(--radius) }
+      border: 1px solid var(--_line); border-radius: var(--_radius) }
     input, textarea { padding: .5em .7em }
     input { width: 9em }
     textarea { width: 100%; resize: vertical }
     button { display: inline-flex; align-items: center; justify-content: center; gap: .45em;
       min-width: 2.4em; min-height: 2.4em; padding: .2em .65em; cursor: pointer }
     button:hover { background: color-mix(in srgb, currentColor 9%, transparent) }
-    button[aria-pressed=true] { background: var(--accent); border-color: var(--accent);
+    button[aria-pressed=true] { background: var(--_accent); border-color: var(--_accent);
       color: var(--scorewire-on-accent, #fff) }
-    :focus-visible { outline: 2px solid var(--accent); outline-offset: 2px }
+    :focus-visible { outline: 2px solid var(--_accent); outline-offset: 2px }
     svg { flex: none; width: 1.3em; height: 1.3em; fill: none; stroke: currentColor;
       stroke-width: 1.6; stroke-linejoin: round }
     .down svg { rotate: 180deg }
     .options:has(.star) { gap: 0 }
     button.star { flex-direction: column; gap: 0; min-width: 2.1em; padding: 0; border: 0;
-      background: none; color: var(--muted) }
+      background: none; color: var(--_muted) }
     .star svg { width: 1.7em; height: 1.7em }
     .star:hover svg { scale: 1.15 }
     .star.lit svg { color: var(--scorewire-star, #d97706); fill: currentColor }
     kbd { display: none; font: .8em ui-monospace, monospace }
-    :host([keys]) kbd { display: inline; opacity: .35 }
+    :host([keys]) kbd { display: inline; opacity: .45 }
     :host([keys]) .current kbd { opacity: 1 }
-    :host([keys]) .current > .name::before { content: "▸ " / ""; color: var(--accent) }
+    :host([keys]) .current > .name::before { content: "▸ " / ""; color: var(--_accent) }
     .footer { gap: .4em .7em; margin-top: .5em; min-height: 1.4em }
     .failed { color: var(--scorewire-error, color-mix(in srgb, #f03e3e 70%, currentColor)) }
     @media (pointer: coarse) {
@@ -130,16 +130,23 @@
     return values.length && values.every(Boolean) ? values.flat() : null;
   }
 
+  // A choice that is a digit has that key, and 10 has 0. Words take the keys left over, in order.
+  // Any other number has none, since a key must never give another number than it shows.
+  function keysFor(choices) {
+    const labels = choices.map(String);
+    const own = labels.map((label) =>
+      /^\d$/.test(label) ? label : label === "10" && !labels.includes("0") ? "0" : undefined);
+    const spare = [..."1234567890"].filter((key) => !own.includes(key));
+    return labels.map((label, n) => own[n] ?? (Number.isNaN(+label) ? spare.shift() : undefined));
+  }
+
   // Each control has a `node` and a `value`, which is undefined until the person answers.
   class Buttons {
     #chosen = [];
 
     constructor(choices, { stars, multiple }, onPress) {
       Object.assign(this, { choices, stars, multiple });
-      // A digit stands for itself on a scale, and otherwise for a position. Ten is 0.
-      const isScale = choices.every((value) => Number.isInteger(value) && value >= 0 && value <= 10);
-      const numbers = choices.map((value, n) => (isScale ? value : n + 1));
-      this.keys = numbers.map((n) => (n === 10 && !numbers.includes(0) ? "0" : String(n)));
+      this.keys = keysFor(choices);
       this.buttons = choices.map((value, n) => {
         const button = element("button", { type: "button", part: "button" });
         if (stars) {
@@ -151,7 +158,7 @@
           button.className = value ? "up" : "down";
           button.ariaLabel = button.title = value ? "Yes" : "No";
         } else button.append(String(value).replaceAll("_", " "));
-        if (this.keys[n].length === 1 && (stars || !isScale)) {
+        if (this.keys[n] && (stars || this.keys[n] !== String(value))) {
           button.append(element("kbd", { "aria-hidden": "true" }, this.keys[n]));
         }
         button.addEventListener("click", () => onPress(this, value));
