@@ -12,7 +12,7 @@ from scorewire import open_workspace
 from scorewire.cli import main
 from tests.plugins.server.serving import SECRET, STARS, bearer, signed, start_serve, values
 from tests.support.processes import ROOT, environment
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, wait_until
 
 TYPES = ["--types", "tests.plugins.server.models"]
 
@@ -87,6 +87,22 @@ async def test_kill_9_under_64_clients_loses_no_acknowledged_vote(processes, dat
     with open_workspace(database) as workspace:
         stored = {(s.source["actor"], s.trace_id, s.value) for s in workspace.find_sync()}
     assert acknowledged - stored == set()
+
+
+@pytest.mark.service
+def test_it_answers_503_while_postgresql_is_down_and_then_recovers(processes, postgres):
+    _, url = start_serve(processes, postgres.new_database())
+    with httpx.Client(base_url=url, headers=bearer(), timeout=60, verify=False) as client:
+        assert client.put(STARS, json={"rating": 1}).status_code == 200
+        postgres.crash()
+        try:
+            replies = [client.put(STARS, json={"rating": 2}), client.get("/healthz")]
+        finally:
+            postgres.start()
+        assert [(r.status_code, r.headers["retry-after"]) for r in replies] == [(503, "5")] * 2
+        assert "127.0.0.1" not in replies[0].text
+        wait_until(lambda: client.get("/healthz").is_success)
+        assert client.put(STARS, json={"rating": 2}).json()["rating"] == 2
 
 
 @pytest.mark.service
