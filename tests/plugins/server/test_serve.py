@@ -1,8 +1,10 @@
 """`scorewire serve`, as a process."""
 
 import asyncio
+import itertools
 import socket
 import subprocess
+from contextlib import closing, suppress
 
 import httpx
 import pytest
@@ -12,7 +14,7 @@ from scorewire import open_workspace
 from scorewire.cli import main
 from tests.plugins.server.serving import SECRET, STARS, bearer, signed, start_serve, values
 from tests.support.processes import ROOT, environment
-from tests.support.waiting import eventually, wait_until
+from tests.support.waiting import wait_until
 
 TYPES = ["--types", "tests.plugins.server.models"]
 
@@ -66,24 +68,24 @@ def test_endless_headers_are_cut_off_but_not_a_large_body_or_many_requests(proce
 async def test_kill_9_under_64_clients_loses_no_acknowledged_vote(processes, database):
     acknowledged = set()
 
-    async def vote_until_killed(url, actor):
-        async with httpx.AsyncClient(base_url=url, timeout=60, verify=False) as client:
-            for n in range(100_000):
-                headers = bearer(sub=actor, trace_id=f"t{n}")
-                try:
-                    reply = await client.put(STARS, json={"rating": 1 + n % 5}, headers=headers)
-                except httpx.TransportError:
-                    return
-                assert reply.status_code == 200
-                acknowledged.add((actor, f"t{n}", 1 + n % 5))
+    # On bare streams, because httpx is so slow that the server would be idle when it is killed.
+    async def vote_until_killed(server, url, actor, enough):
+        reader, writer = await asyncio.open_connection("127.0.0.1", httpx.URL(url).port)
+        with closing(writer), suppress(ConnectionError, asyncio.IncompleteReadError):
+            for n in itertools.count():
+                token, rating = signed(sub=actor, trace_id=f"t{n}"), 1 + n % 5
+                head = f"PUT {STARS} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {token}\r\n"
+                writer.write(f'{head}Content-Length: 12\r\n\r\n{{"rating":{rating}}}'.encode())
+                assert (await reader.readuntil(b"}")).startswith(b"HTTP/1.1 200")
+                acknowledged.add((actor, f"t{n}", rating))
+                if len(acknowledged) == enough:
+                    server.kill()
 
     for attempt in (1, 2, 3):
         server, url = start_serve(processes, database)
-        voting = asyncio.gather(*(vote_until_killed(url, f"{attempt}-{n}") for n in range(64)))
-        enough = len(acknowledged) + 500
-        await eventually(lambda enough=enough: len(acknowledged) >= enough)
-        server.kill()
-        await voting
+        actors = [f"{attempt}-{n}" for n in range(64)]
+        await asyncio.gather(*(vote_until_killed(server, url, a, 500 * attempt) for a in actors))
+    assert len(acknowledged) >= 1500
     with open_workspace(database) as workspace:
         stored = {(s.source["actor"], s.trace_id, s.value) for s in workspace.find_sync()}
     assert acknowledged - stored == set()

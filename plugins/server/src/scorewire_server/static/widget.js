@@ -7,6 +7,7 @@
 
   const script = document.currentScript ?? document.querySelector('script[src*="v1/widget.js"]');
   const TIMEOUT_MS = 15000;
+  const LONGEST_PAUSE_MS = 30000;
   const LONGEST_SCALE = 11;
   const THUMB = "M7 11v9H3.5v-9zM7 11l4-7.5c1.8 0 2.8 1.3 2.4 3L12.8 9.5h5.7" +
     "c1.4 0 2.3 1.2 2 2.5l-1.4 6.2c-.3 1.1-1.1 1.8-2.2 1.8H7";
@@ -287,7 +288,9 @@
     #writes = Promise.resolve();
     #failed = false;
     #loading = false;
-    #cursor = 0;
+    #attempts = 0;
+    #timer;
+    #cursor = 0; // The question that a number key answers.
     #status = element("span", { class: "status", part: "status", role: "status" });
     #send = element("button", { type: "button", part: "button", hidden: "" });
 
@@ -370,6 +373,11 @@
     #want(body) {
       this.#wanted = body;
       this.#say(body === this.#stored ? "" : "Saving…");
+      this.#attempts = 0;
+      return this.#queueWrite();
+    }
+
+    #queueWrite() {
       return (this.#writes = this.#writes.then(() => this.#write()));
     }
 
@@ -394,11 +402,21 @@
 
     #fail(what, reply) {
       this.#say(`${what} ${causeOf(reply)}`, true);
+      if (reply.status && reply.status !== 429 && reply.status < 500) return;
+      // Such a fault passes by itself, so the request is repeated, ever less often.
+      const pause = Math.min(1000 * 2 ** this.#attempts++, LONGEST_PAUSE_MS);
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => {
+        if (!this.#failed || !this.node.isConnected) return;
+        if (this.#fields) this.#queueWrite();
+        else this.retry();
+      }, pause);
     }
 
     #say(message, failed = false) {
       this.#failed = failed;
-      this.#status.textContent = message;
+      // A screen reader would read out the same message again after each failed attempt.
+      if (this.#status.textContent !== message) this.#status.textContent = message;
       this.#status.classList.toggle("failed", failed);
       this.#send.textContent = failed ? "Try again" : "Send";
       let hasBox = false;
@@ -455,7 +473,6 @@
     static observedAttributes = ["type", "token", "server"];
     #form;
     #identity;
-    #retry = () => this.#form?.retry();
 
     constructor() {
       super();
@@ -463,12 +480,7 @@
     }
 
     connectedCallback() {
-      addEventListener("online", this.#retry);
       this.#update();
-    }
-
-    disconnectedCallback() {
-      removeEventListener("online", this.#retry);
     }
 
     attributeChangedCallback() {
