@@ -39,13 +39,13 @@ LONG_COMMENT = "so " * 200 + "the end"
 LONG_REASON = "as " * 3333 + "the end"
 
 
-class Survey(Feedback):
+class Stay(Feedback):
     stars: int
     solved: bool | None = None
     comment: str | None = None
 
 
-class Grade(Feedback):
+class Essay(Feedback):
     points: int | None = None
     fair: bool | None = None
     why: Annotated[str | None, None if IS_0_1 else scorewire.Explains("points")] = None
@@ -98,7 +98,11 @@ def recorded(score_id, value, **fields):
 
 
 def verdict(**fields):
-    return Verdict(value=Grade(**fields), evaluator="judge", version="v1", confidence={})
+    return Verdict(value=Essay(**fields), evaluator="judge", version="v1", confidence={})
+
+
+def only_small(score):
+    return score if score.value < 5 else None
 
 
 def now():
@@ -130,16 +134,16 @@ class History:
         naming = self.naming()
         said = f"said by {naming['actor']}"
         comment = self.pick([None, said, said + LONG_COMMENT])
-        survey = Survey(stars=self.value(), solved=self.pick([None, True]), comment=comment)
+        stay = Stay(stars=self.value(), solved=self.pick([None, True]), comment=comment)
         context = {"session_id": self.pick(["s1", "s2"]), "source": {"model": self.pick("ab")}}
-        await self.workspace.give(survey, **naming, **context, timestamp=MARCH)
+        await self.workspace.give(stay, **naming, **context, timestamp=MARCH)
 
     async def withdraw(self):
-        await self.workspace.withdraw(Survey, **self.naming())
+        await self.workspace.withdraw(Stay, **self.naming())
 
     async def judge(self):
-        grade = verdict(points=self.pick([None, self.value()]), fair=self.pick([None, True]))
-        await self.workspace.judge(grade, trace_id=self.pick(TRACES), timestamp=MARCH, source={})
+        essay = verdict(points=self.pick([None, self.value()]), fair=self.pick([None, True]))
+        await self.workspace.judge(essay, trace_id=self.pick(TRACES), timestamp=MARCH, source={})
 
     async def record(self):
         numbers = self.random.sample(range(6), self.pick([1, 3, 5]))
@@ -153,9 +157,9 @@ class History:
         )
 
     async def record_a_verdict(self):
-        grade = verdict(points=self.value(), fair=True)
+        essay = verdict(points=self.value(), fair=True)
         with suppress(ScoresRejected):  # once `judge` has these ids
-            await self.workspace.record(scores(grade, trace_id=self.pick(TRACES)))
+            await self.workspace.record(scores(essay, trace_id=self.pick(TRACES)))
 
     async def append(self):
         await self.workspace.append("note", {"n": self.value()})
@@ -254,12 +258,12 @@ async def write_every_feature(url):
     ann, bob, cat = ({"actor": a, "trace_id": t} for a, t in zip(ACTORS, TRACES, strict=True))
 
     workspace, backend, mirror = start("edits")
-    await workspace.give(Survey(stars=1, solved=True), **ann, session_id="s1", source={"old": "x"})
-    await workspace.give(Survey(stars=2, comment=LONG_COMMENT), **ann, source={"model": "a"})
-    await workspace.give(Survey(stars=3, comment="bob's first"), **bob)
-    await workspace.withdraw(Survey, **bob)
-    await workspace.give(Survey(stars=4), **bob)
-    await workspace.give(Survey(stars=5, comment="a\0b \ufffd"), **cat, timestamp=MARCH)
+    await workspace.give(Stay(stars=1, solved=True), **ann, session_id="s1", source={"old": "x"})
+    await workspace.give(Stay(stars=2, comment=LONG_COMMENT), **ann, source={"model": "a"})
+    await workspace.give(Stay(stars=3, comment="bob's first"), **bob)
+    await workspace.withdraw(Stay, **bob)
+    await workspace.give(Stay(stars=4), **bob)
+    await workspace.give(Stay(stars=5, comment="a\0b \ufffd"), **cat, timestamp=MARCH)
     await workspace.record(scores(verdict(points=1, fair=True), trace_id=TRACES[0]))
     await workspace.judge(verdict(points=2, why=LONG_REASON), trace_id=TRACES[0])
     await workspace.record([recorded("back", 1, evaluator="x"), recorded("gone", 1, evaluator="x")])
@@ -268,11 +272,19 @@ async def write_every_feature(url):
     await workspace.append("note", {"n": 1})
     await mirror.drain()
 
+    workspace, backend, mirror = start("returned", is_fussy=True)
+    await workspace.record([recorded("back", 1, trace_id=TRACES[2])])
+    await mirror.drain()
+    await workspace.remove(trace_id=TRACES[2])
+    await mirror.drain()
+    await workspace.record([recorded("back", REJECTED, trace_id=TRACES[2])])
+    await mirror.drain()
+
     workspace, backend, mirror = start("pruned")
-    await workspace.give(Survey(stars=1, solved=True), **ann)
-    await workspace.give(Survey(stars=2, comment="fine"), **ann)
-    await workspace.give(Survey(stars=3), **bob)
-    await workspace.give(Survey(stars=4), **cat)
+    await workspace.give(Stay(stars=1, solved=True), **ann)
+    await workspace.give(Stay(stars=2, comment="fine"), **ann)
+    await workspace.give(Stay(stars=3), **bob)
+    await workspace.give(Stay(stars=4), **cat)
     await workspace.judge(verdict(points=1), trace_id=TRACES[0])
     await workspace.record([recorded("kept", 1), recorded("gone", 1, evaluator="x")])
     await mirror.drain()
@@ -284,8 +296,8 @@ async def write_every_feature(url):
     await workspace.prune(before=now())
 
     workspace, backend, mirror = start("erased")
-    await workspace.give(Survey(stars=1, comment="secret"), **ann)
-    await workspace.give(Survey(stars=2, comment="secret"), **bob)
+    await workspace.give(Stay(stars=1, comment="secret"), **ann)
+    await workspace.give(Stay(stars=2, comment="secret"), **bob)
     await workspace.record([recorded("of-bob", 1, source={"actor": "bob"}), recorded("kept", 1)])
     await mirror.drain()
     await workspace.erase(actor="ann")
@@ -294,10 +306,10 @@ async def write_every_feature(url):
     await workspace.erase(actor="bob")
 
     workspace, backend, mirror = start("stuck", is_fussy=True)
-    await workspace.give(Survey(stars=1), **cat)
+    await workspace.give(Stay(stars=1), **cat)
     await workspace.record([recorded("rejected", REJECTED), recorded("waiting", WAITING)])
     await mirror.drain()
-    await workspace.withdraw(Survey, **cat)
+    await workspace.withdraw(Stay, **cat)
     await mirror.drain()
     await workspace.record([recorded(f"r{number}", number) for number in range(6)])
     backend.max_batch = 1
@@ -314,6 +326,12 @@ async def write_every_feature(url):
         await mirror_of(workspace, rewound, "rewound").drain(after_seq=1, timeout=0.15)
     await mirror_of(workspace, Backend(), "private", transform=scorewire.without_text).drain()
     await workspace.save_cursor("own", 3)
+
+    workspace, backend, _ = start("withheld")
+    backend.delete_delay = 0.1
+    for value in (1, 9):
+        await workspace.record([recorded("edited", value)])
+        await mirror_of(workspace, backend, "main", transform=only_small).drain()
 
     workspace, backend, mirror = start("repaired")
     await workspace.record([recorded("ours", 1, timestamp=MARCH)])
@@ -332,9 +350,9 @@ async def write_many(url, count, first=0):
         for start in range(first, first + count, 4000):
             traces = [f"{number + 1:032x}" for number in range(start, start + 4000, 2)]
             await workspace.record([recorded(trace, 1, trace_id=trace) for trace in traces])
-            survey = Survey(stars=3, comment="It answered the question, but slowly.")
+            stay = Stay(stars=3, comment="It answered the question, but slowly.")
             await asyncio.gather(
-                *(workspace.give(survey, actor=f"u{t[-3:]}", trace_id=t) for t in traces[::2])
+                *(workspace.give(stay, actor=f"u{t[-3:]}", trace_id=t) for t in traces[::2])
             )
 
 
@@ -344,7 +362,7 @@ async def keep_running(url):
         mirror = mirror_of(workspace, Backend(), "main")
         following = asyncio.create_task(mirror_of(workspace, Backend(), "live").follow())
         calls = {
-            "give": lambda n: workspace.give(Survey(stars=n), actor="ann", session_id="s"),
+            "give": lambda n: workspace.give(Stay(stars=n), actor="ann", session_id="s"),
             "record": lambda n: workspace.record([recorded("r", n)]),
             "append": lambda n: workspace.append("note", n),
             "drain": lambda n: mirror.drain(timeout=1),

@@ -26,8 +26,9 @@ from tests.core.migrations.programs import (
     MARCH,
     TRACES,
     Backend,
-    Survey,
+    Stay,
     mirror_of,
+    only_small,
     recorded,
     verdict,
 )
@@ -115,12 +116,12 @@ async def test_current_scores_keep_their_ids_and_get_their_whole_text_back(start
     workspace, backend, mirror = start("edits")
     found = list(workspace.find_sync())
     assert values(found) == [
-        ("survey.stars", 2, 1),
-        ("survey.comment", LONG_COMMENT, 0),
-        ("survey.stars", 4, 0),
-        ("survey.stars", 5, 0),
-        ("survey.comment", "a\0b \ufffd", 0),
-        ("grade.points", 2, 1),
+        ("stay.stars", 2, 1),
+        ("stay.comment", LONG_COMMENT, 0),
+        ("stay.stars", 4, 0),
+        ("stay.stars", 5, 0),
+        ("stay.comment", "a\0b \ufffd", 0),
+        ("essay.points", 2, 1),
         ("tool.score", 2, 1),
     ]
     assert found[5].explanation == LONG_REASON
@@ -134,8 +135,8 @@ async def test_current_scores_keep_their_ids_and_get_their_whole_text_back(start
 
 async def test_the_same_again_is_unchanged(start):
     workspace, *_ = start("edits")
-    await workspace.give(Survey(stars=2, comment=LONG_COMMENT), **ANN, source={"model": "a"})
-    await workspace.give(Survey(stars=4), **BOB)
+    await workspace.give(Stay(stars=2, comment=LONG_COMMENT), **ANN, source={"model": "a"})
+    await workspace.give(Stay(stars=4), **BOB)
     await workspace.judge(verdict(points=2, why=LONG_REASON), trace_id=TRACES[0])
     await workspace.record([recorded("back", 2)])
     assert await workspace.head_seq() == 13
@@ -144,7 +145,7 @@ async def test_the_same_again_is_unchanged(start):
 async def test_a_removed_id_never_returns_and_an_edit_empties_a_dropped_source_key(start):
     workspace, backend, mirror = start("edits")
     removed = {i for e in await workspace.read() for i in getattr(e.event, "removed", ())}
-    await workspace.give(Survey(stars=2, solved=True), **ANN)
+    await workspace.give(Stay(stars=2, solved=True), **ANN)
     await workspace.judge(verdict(points=2, fair=True), trace_id=TRACES[0])
     await workspace.record([recorded("gone", 3)])
     await mirror.drain()
@@ -158,8 +159,8 @@ async def test_erasing_and_pruning_reach_every_old_event(start, path):
     await workspace.erase(actor="bob")
     await workspace.erase(session_id="s1")
     await workspace.erase(evaluator="judge")
-    assert not found_in(path, "bob's first", '"solved":true', 'grade.fair","value', "as as")
-    assert await workspace.get(Survey, **ANN) == Survey(stars=2, comment=LONG_COMMENT)
+    assert not found_in(path, "bob's first", '"solved":true', 'essay.fair","value', "as as")
+    assert await workspace.get(Stay, **ANN) == Stay(stars=2, comment=LONG_COMMENT)
     for name in ("edits", "erased"):
         workspace, _, mirror = start(name)
         await workspace.erase(type_name="tool")
@@ -180,10 +181,10 @@ async def test_erasing_and_pruning_reach_every_old_event(start, path):
 )
 def test_an_import_undoes_no_edit_or_removal(start, path, tmp_path, name, row, stars):
     (file := tmp_path / "a.csv").write_text(f"actor,trace_id,stars,solved,timestamp\n{row}\n")
-    types = ["--types", "tests.core.migrations.programs", "--type", "survey"]
+    types = ["--types", "tests.core.migrations.programs", "--type", "stay"]
     done = command("import", file, *types, "--workspace", path, "--workspace-id", name)
     assert done.exit_code == 0, done.output
-    found = start(name)[0].find_sync(actor=row[:3], name="survey.stars")
+    found = start(name)[0].find_sync(actor=row[:3], name="stay.stars")
     assert [score.value for score in found] == stars
 
 
@@ -191,17 +192,17 @@ async def test_what_was_pruned_is_still_edited_and_withdrawn_in_the_backend(star
     workspace, backend, mirror = start("pruned")
     assert (await workspace.read(), await workspace.head_seq()) == ([], 8)
     before = dict(backend.held)
-    await workspace.give(Survey(stars=5, solved=False), **ANN)
-    await workspace.withdraw(Survey, **BOB)
+    await workspace.give(Stay(stars=5, solved=False), **ANN)
+    await workspace.withdraw(Stay, **BOB)
     await workspace.judge(verdict(points=2), trace_id=TRACES[0])
     await workspace.record([recorded("kept", 2)])
     await mirror.drain()
     edits = [score for score in backend.sent if score.id in before]
-    assert values(edits) == [("survey.stars", 5, 2), ("grade.points", 2, 1), ("tool.score", 2, 1)]
+    assert values(edits) == [("stay.stars", 5, 2), ("essay.points", 2, 1), ("tool.score", 2, 1)]
     assert [score.timestamp for score in edits] == [before[score.id].timestamp for score in edits]
     assert {(s.name, s.trace_id) for s in backend.deleted if s.id in before} == {
-        ("survey.comment", TRACES[0]),
-        ("survey.stars", TRACES[1]),
+        ("stay.comment", TRACES[0]),
+        ("stay.stars", TRACES[1]),
     }
 
 
@@ -213,21 +214,20 @@ async def test_pruned_ids_are_still_known(start):
     before = dict(backend.held)
     assert (await mirror.verify(repair=True)).leftover == 2
     assert {(s.name, s.trace_id) for s in backend.deleted} == {
-        ("survey.stars", TRACES[2]),
+        ("stay.stars", TRACES[2]),
         ("tool.score", TRACES[0]),
     }
     await workspace.record([recorded("gone", 2)])
-    await workspace.give(Survey(stars=1), **CAT)
+    await workspace.give(Stay(stars=1), **CAT)
     assert len(set(ids(workspace.find_sync())) - before.keys()) == 2
 
 
-async def test_erased_scores_keep_their_deletes(start, path):
+async def test_erased_scores_keep_their_deletes(start):
     _, backend, mirror = start("erased")
     before = dict(backend.held)
     assert (await mirror.status()).pending == 2
-    backend.delete_delay = 0
     await mirror.drain()
-    assert (list(backend.held), backend.sent) == (["kept"], [])
+    assert (list(backend.held), backend.sent, len(backend.deleted)) == (["kept"], [], 5)
     for stub in backend.deleted:
         held = before[stub.id]
         assert (stub.name, stub.trace_id, stub.timestamp) == (
@@ -235,6 +235,17 @@ async def test_erased_scores_keep_their_deletes(start, path):
             held.trace_id,
             held.timestamp,
         )
+
+
+async def test_a_refusal_to_delete_an_erased_score_is_not_kept(start):
+    _, backend, mirror = start("erased")
+
+    async def refuse(score):
+        raise ScoresRejected({score.id: "it says secret"})
+
+    backend.delete = refuse
+    await mirror.drain()
+    assert ["secret" in entry.reason for entry in await mirror.set_aside()] == [False] * 5
 
 
 async def test_a_stuck_cursor_goes_on_where_it_was(start):
@@ -286,6 +297,34 @@ async def test_a_backend_that_asked_for_a_pause_still_gets_it(start, path):
     assert backend.sent == []
 
 
+async def test_the_delete_of_a_withheld_edit_is_still_owed(start):
+    workspace, backend, _ = start("withheld")
+    await mirror_of(workspace, backend, "main", transform=only_small).drain()
+    assert (backend.sent, ids(backend.deleted)) == ([], ["edited"])
+
+
+async def test_an_id_that_was_removed_and_recorded_again_is_live(start):
+    _, backend, mirror = start("returned")
+    await mirror.retry()
+    assert (values(backend.sent), backend.deleted) == ([("tool.score", 13, 1)], [])
+
+
+async def test_an_erase_that_was_cut_short_leaves_no_backends_message(start, path):
+    run_sql(path, "INSERT INTO records VALUES ('stuck', 'erasing', 'token', '', NULL)")
+    *_, mirror = start("stuck")
+    assert "not 13" not in {entry.reason for entry in await mirror.set_aside()}
+
+
+def test_the_repairs_of_two_cursors_do_not_add_up(start, path):
+    run_sql(
+        path,
+        "INSERT INTO records VALUES ('repaired', 'cursors', 'other', '0', NULL);"
+        "INSERT INTO records SELECT workspace, 'raised/other', key, text, 1e11 FROM records"
+        " WHERE collection = 'raised/main'",
+    )
+    assert next(start("repaired")[0].find_sync()).revision == 10**11
+
+
 async def test_an_edit_outranks_a_repair_and_nothing_pulled_goes_back(start):
     workspace, backend, mirror = start("repaired")
     repaired = backend.held["ours"].revision
@@ -307,7 +346,7 @@ async def test_a_damaged_event_is_named_and_stops_nothing_else(start, path, capl
     assert not found_in(path, "so so")
     await mirror.drain()
     assert backend.sent == []
-    assert "survey.stars" in {score.name for score in backend.deleted}
+    assert "stay.stars" in {score.name for score in backend.deleted}
 
 
 def test_a_failed_upgrade_leaves_the_file_as_it_was(path):

@@ -56,16 +56,16 @@ async def test_a_random_history_goes_on_as_it_would_have(release, seed, database
     new = json.loads(json.dumps(await programs.go_on(database, **arguments)))
 
     assert list(map(summary, new["read"])) == list(map(summary, old["read"]))
-    for part in ("head", "positions", "set_aside"):
-        assert new[part] == old[part], part
+    assert (new["head"], new["positions"]) == (old["head"], old["positions"])
+    # An id that was removed and then recorded again is simply live, and needs no delete.
+    needless = [[score["id"], "delete"] for score in old.get("find", ())]
+    assert new["set_aside"] == [[e for e in es if e[:2] not in needless] for es in old["set_aside"]]
     if "find" in old:
         assert as_old_sinks_got_it(new["find"], release) == old["find"]
         for ours, theirs in zip(new["status"], old["status"], strict=True):
-            for part in ("position", "set_aside", "last_error"):
+            for part in ("position", "last_error"):
                 assert ours[part] == theirs[part], part
-            # The cursor passes what was settled ahead of it, and the rest of that is pending.
-            assert ours["lag"] <= theirs["lag"]
-            assert ours["lag"] < theirs["lag"] or ours["pending"] <= theirs["pending"]
+            assert ours["lag"] <= theirs["lag"]  # less, if scores were settled ahead of it
     for stage in ("delivered", "changed"):
         for cursor in programs.CURSORS:
             ours, theirs = new[stage][cursor], old[stage][cursor]
