@@ -11,6 +11,7 @@ from tests.support.commands import scorewire
 from tests.support.processes import run_python
 
 PEOPLE, JUDGE = [1, 1, 0, 0] * 10, [1, 0, 0, 0] * 10
+STARS = [*range(1, 10)] * 10
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_help_loads_nothing_heavy():
         "main(['--help'], standalone_mode=False); print('scorewire_report' in sys.modules)\n"
         "main(['report', '--help'], standalone_mode=False); print('numpy' in sys.modules)"
     )
-    assert "report  Tell whether a judge" in shown
+    assert all(f"\n  {name}  " in shown for name in ("compare", "report", "sample"))
     assert shown.splitlines().count("False") == 2
 
 
@@ -62,17 +63,27 @@ def test_the_table_keeps_names_harmless_and_says_what_is_not_paired(run):
 @pytest.mark.parametrize(
     ("sides", "arguments", "complaint"),
     [
-        ([by_person(PEOPLE), by_judge(JUDGE)], ["0.5"], ""),
-        ([by_person(PEOPLE), by_judge(JUDGE)], ["0.51"], "gpt v1 is 0.5000, below 0.51"),
+        ([by_person(PEOPLE), by_judge(JUDGE)], ["0.2"], ""),
+        ([by_person(PEOPLE), by_judge(JUDGE)], ["0.5"], "not shown yet to reach 0.5. More"),
+        ([by_person(PEOPLE), by_judge(JUDGE)], ["0.8"], "shown to be below 0.8"),
+        ([by_person([1, 2]), by_judge([1, 2])], ["0"], "it takes 30 rated items, and has 2"),
         ([by_person([1, 1]), by_judge([1, 1])], ["0"], "undefined: every rating is the same"),
-        ([by_person([1, 2]), by_judge([1.5, 2])], ["0"], "does not apply to fractions"),
+        ([by_person(STARS), by_judge([star + 0.1 for star in STARS])], ["0.6"], ""),
+        ([by_person(STARS), by_judge([min(star + 1, 9) for star in STARS])], ["0.6"], ""),
+        ([by_person(PEOPLE), by_judge(PEOPLE, "v10"), by_judge(JUDGE, "v9")], ["0.6"], ""),
+        (
+            [by_person(PEOPLE), by_judge(PEOPLE, "v10"), by_judge(JUDGE, "v9")],
+            ["0.6", "--version", "v9", "--version", "v10"],
+            "gpt v9 is 0.50",
+        ),
+        ([by_person(PEOPLE), by_judge(PEOPLE + [0] * 400)], ["0"], "no fair sample"),
         ([by_judge(JUDGE)], ["0"], "undefined: no person rated"),
         ([by_person(PEOPLE)], ["0"], "No judge has given a score"),
         ([], ["0"], "No judge has given a score"),
         ([by_person(PEOPLE), by_judge(JUDGE), by_judge(["Hi"], data_type="TEXT")], ["0"], ""),
         (
             [by_person(PEOPLE), by_judge(JUDGE), by_judge([0.5], name="review.other")],
-            ["0.5", "--score", "review.rating"],
+            ["0.2", "--score", "review.rating"],
             "",
         ),
     ],
@@ -93,9 +104,16 @@ def test_min_kappa(run, sides, arguments, complaint):
         (["--min-kappa", "nan"], 2, "from -1 to 1"),
         (["--min-kappa", "60"], 2, "range"),
         (["--score", "rating"], 1, "named 'rating' (found: review.rating)"),
+        (["--evaluator", "gtp"], 1, "no evaluator named 'gtp' (found: gpt)"),
+        (["--version", "v3"], 1, "no version named 'v3' (found: v1)"),
+        (["--actor", "an"], 1, "no actor named 'an' (found: ann)"),
+        (["--where", "model=a"], 1, "no score has a model named 'a'"),
+        (["--trace-url", "https://example.com/{trace_id}"], 1, "would link nothing"),
+        (["--disagreements", "scorewire.db"], 2, "ends in .jsonl"),
+        (["--items", "absent.csv"], 2, "does not exist"),
         (["--workspace", "absent.db"], 1, "absent.db"),
     ],
 )
 def test_each_mistake_is_named(run, arguments, status, message):
-    done = run([by_person([1])], *arguments)
+    done = run([by_person([1]), by_judge([1])], *arguments)
     assert (done.exit_code, message in done.stderr) == (status, True)

@@ -1,165 +1,193 @@
-"""The figures: people among themselves, a judge against people, and one version against another."""
+"""The figures of a judge against people, and of one version against another."""
 
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
-from scipy import stats
 
 from scorewire_report import intervals, measures
-from scorewire_report.intervals import QUICK, Estimate, as_data, coefficient, share
-from scorewire_report.measures import Codes, Flags, Values, coded
-from scorewire_report.result import Data
-
-Scale = Literal["yes or no", "categories", "whole numbers", "numbers", "text"]
+from scorewire_report.bootstrap import Bootstrap, beyond_chance, estimate
+from scorewire_report.data import MAX_VALUES, NUMBERS, Data, Scale
+from scorewire_report.intervals import Estimate, as_data
+from scorewire_report.measures import Codes, Values, coded, crossed, means_by
+from scorewire_report.strata import strata_of
 
 FIGURES = (
-    *("agreement", "kappa", "weighted_kappa", "precision", "recall", "f1"),
-    *("pearson", "spearman", "kendall", "mae", "rmse", "bias", "corrected_mean"),
+    *("agreement", "kappa", "weighted_kappa", "concordance"),
+    *("precision", "recall", "true_negative_rate", "f1"),
+    *("pearson", "spearman", "kendall", "mae", "rmse"),
+    *("peoples_mean", "judges_mean", "bias", "corrected_mean"),
 )
-LEVELS = ("nominal", "ordinal", "interval")
-NUMBERS: tuple[Scale, ...] = ("whole numbers", "numbers")
+NEED_A_FAIR_SAMPLE = (
+    *("kappa", "weighted_kappa", "concordance"),
+    *("recall", "true_negative_rate", "f1", "corrected_mean"),
+)
 
-_NO_VARIETY = "every rating is the same, so chance alone would agree as often"
-_NO_SPREAD = "one side always gave the same value"
+NO_VARIETY = "every rating is the same, so chance alone would agree as often"
 _WHY_UNDEFINED = {
-    **dict.fromkeys(("kappa", "weighted_kappa", *LEVELS), _NO_VARIETY),
-    **dict.fromkeys(("pearson", "spearman", "kendall"), _NO_SPREAD),
+    **dict.fromkeys(("kappa", "weighted_kappa", "concordance"), NO_VARIETY),
+    **dict.fromkeys(("pearson", "spearman", "kendall"), "one side always gave the same value"),
     "precision": "the judge never said yes",
     "recall": "people never said yes",
+    "true_negative_rate": "people never said no",
     "f1": "nobody said yes",
+    "corrected_mean": "too many items got values from the judge that no rated item got",
 }
+_MAX_PSEUDO_ITEMS = 1_500
 
 
-def among_people(people: pl.DataFrame, scale: Scale) -> Data:
-    shared = people.select("item", "value").filter(pl.col("item").is_duplicated())
-    found: dict[str, Estimate] = {}
-    if not shared.is_empty() and scale != "text":
-        items, values = coded(shared["item"].to_numpy()), shared["value"].to_numpy()
-        codes = coded(values)
-        if scale != "numbers":
-            found["agreement"] = share(*measures.pairs_within(items, codes))
-            found["nominal"] = coefficient(measures.nominal_alpha, items, items, codes)
-        if scale in NUMBERS:
-            found["ordinal"] = coefficient(measures.ordinal_alpha, items, items, codes)
-            found["interval"] = coefficient(measures.interval_alpha, items, items, values)
-    data = as_data(dict.fromkeys(("agreement", *LEVELS), Estimate()) | found)
-    alpha = {level: data.pop(level) for level in LEVELS}
-    return {"shared_items": shared["item"].n_unique(), "alpha": alpha, **data, **_undefined(found)}
+class Study(NamedTuple):
+    """Judged items, of which people rated some."""
+
+    judged: Sequence[Values]
+    """For each judge, its value for every item."""
+    strata: Codes
+    """Each item's stratum. Within one, the rated items are taken to be a random sample."""
+    rated: Codes
+    """For each of people's ratings, its item's place in `judged`."""
+    people: Values
+    reweight: bool
+    """Whether the strata were rated at different rates on purpose."""
 
 
-def against_people(pairs: pl.DataFrame, judged: Values, scale: Scale) -> Data:
-    found: dict[str, Estimate] = {}
-    if not pairs.is_empty() and scale != "text":
-        items = coded(pairs["item"].to_numpy())
-        people, judge = pairs["person"].to_numpy(), pairs["judge"].to_numpy()
-        if scale != "numbers":
-            found["agreement"] = _share_of(items, people == judge, np.ones(len(items), bool))
-            found["kappa"] = _kappa(items, people, judge)
-        if scale == "yes or no":
-            found |= _yes_or_no(items, people == 1, judge == 1)
-        if scale == "whole numbers":
-            # With no difference to weigh, it is plain kappa, which has an interval even then.
-            found["weighted_kappa"] = (
-                found["kappa"]
-                if np.array_equal(people, judge)
-                else coefficient(measures.weighted_kappa, items, people, judge)
-            )
-        if scale in NUMBERS:
-            found |= _numbers(items, people, judge)
-        if scale != "categories":
-            found |= _means(items, people, judge, judged, scale)
-    return as_data(dict.fromkeys(FIGURES, Estimate()) | found) | _undefined(found)
-
-
-def between_versions(old: pl.DataFrame, new: pl.DataFrame, scale: Scale) -> Data:
-    """How far each is from people, on the ratings that both are paired with."""
-    both = new.join(old.select("row", old="judge"), on="row").sort("item", "rater")
-    found = dict.fromkeys(("before", "after", "change"), Estimate())
-    if not both.is_empty():
-        items = coded(both["item"].to_numpy())
-        before, after = (
-            both.select(gap(c, scale)).to_series().to_numpy() for c in ("old", "judge")
-        )
-        found = {
-            "before": Estimate(before.mean()),
-            "after": Estimate(after.mean()),
-            "change": intervals.mean(items, after - before, whole=scale != "numbers"),
-        }
-    measure = "mae" if scale in NUMBERS else "disagreement"
-    counts = {"items": both["item"].n_unique(), "pairs": len(both)}
-    return {**counts, "measure": measure, **as_data(found)}
-
-
-def gap(judge: str, scale: Scale) -> pl.Expr:
-    """How far the judge is from the person in each pair."""
-    if scale in NUMBERS:
-        return (pl.col(judge) - pl.col("person")).abs()
-    return (pl.col(judge) != pl.col("person")).cast(pl.Float64)
-
-
-def _kappa(items: Codes, people: Values, judge: Values) -> Estimate:
-    first, second = coded(np.stack([people, judge]).ravel()).reshape(2, -1)
-    value = measures.kappa(first, second)
-    if np.isnan(value):
-        return Estimate()
-    # Kappa is a rescaled share of disagreements, and Wilson's interval holds even with few or none.
-    chance = measures.chance_disagreement(first, second)
-    error = intervals.jackknife(measures.kappa, items, first, second) * chance
-    disagreement = intervals.wilson(float(np.mean(first != second)), error, items[-1] + 1, np.inf)
-    return disagreement.mapped(lambda end: max(1 - end / chance, -1))._replace(value=value)
-
-
-def _yes_or_no(items: Codes, people: Flags, judge: Flags) -> dict[str, Estimate]:
-    both = people & judge
-    return {
-        "precision": _share_of(items, both, judge),
-        "recall": _share_of(items, both, people),
-        "f1": _share_of(items, both, people | judge).mapped(
-            lambda overlap: 2 * overlap / (1 + overlap)
-        ),
-    }
-
-
-def _numbers(items: Codes, people: Values, judge: Values) -> dict[str, Estimate]:
-    pearson = _if_both_vary(lambda first, second: np.corrcoef(first, second)[0, 1])
-    spearman = _if_both_vary(lambda *sides: np.corrcoef(stats.rankdata(sides, axis=1))[0, 1])
-    kendall = _if_both_vary(lambda first, second: stats.kendalltau(first, second).statistic)
-    return {
-        "pearson": coefficient(pearson, items, people, judge),
-        "spearman": coefficient(spearman, items, people, judge, effort=QUICK),
-        "kendall": coefficient(kendall, items, people, judge, effort=QUICK),
-        "mae": intervals.positive_mean(items, np.abs(judge - people)),
-        "rmse": intervals.positive_mean(items, (judge - people) ** 2).mapped(np.sqrt),
-    }
-
-
-def _means(
-    items: Codes, people: Values, judge: Values, judged: Values, scale: Scale
-) -> dict[str, Estimate]:
-    whole = scale != "numbers"
-    by_item = (np.bincount(items, side) / np.bincount(items) for side in (people, judge))
-    corrected = intervals.corrected_mean(next(by_item), next(by_item), judged, whole=whole)
+def against_people(study: Study, scale: Scale) -> dict[str, Estimate]:
+    sample, people, [judge] = _resampled(study, scale)
+    found: dict[str, Values] = {}
+    if scale != "numbers":
+        found |= {"agreement": sample.mean(people == judge), "kappa": _kappa(sample, people, judge)}
+    if scale != "categories":
+        found["bias"] = sample.mean(judge - people)
     if scale == "yes or no":
-        corrected = corrected.mapped(lambda rate: float(np.clip(rate, 0, 1)))
-    return {"bias": intervals.mean(items, judge - people, whole=whole), "corrected_mean": corrected}
+        yes, said, both = sample.mean(people), sample.mean(judge), sample.mean(people * judge)
+        found |= {
+            "precision": both / said,
+            "recall": both / yes,
+            "true_negative_rate": sample.mean(people + judge == 0) / sample.mean(people == 0),
+            "f1": 2 * both / (yes + said),
+        }
+    if scale in NUMBERS:
+        found |= {
+            "concordance": _concordance(sample, people, judge),
+            "pearson": _pearson(sample, people, judge),
+            "mae": sample.mean(np.abs(judge - people)),
+            "rmse": np.sqrt(sample.mean((judge - people) ** 2)),
+        }
+    if scale == "whole numbers":
+        found["weighted_kappa"] = found["concordance"]
+    estimates = {name: estimate(figures) for name, figures in found.items()}
+    if scale != "categories":
+        estimates["peoples_mean"] = Estimate(sample.mean(people)[0])
+        estimates["judges_mean"] = Estimate(sample.mean(judge)[0])
+    return estimates
 
 
-def _share_of(items: Codes, hits: Flags, among: Flags) -> Estimate:
-    return share(*(np.bincount(items, rows).astype(np.float64) for rows in (hits, among)))
-
-
-def _if_both_vary(correlation: Callable[[Values, Values], float]) -> Callable[..., float]:
-    return lambda first, second: (
-        correlation(first, second) if np.ptp(first) and np.ptp(second) else np.nan
-    )
-
-
-def _undefined(found: dict[str, Estimate]) -> Data:
-    reasons = {
-        name: _WHY_UNDEFINED.get(name, "the values are too large")
-        for name, estimate in found.items()
-        if not np.isfinite(estimate.value)
+def rank_correlations(study: Study) -> dict[str, Estimate]:
+    weights = np.ones(len(study.rated))
+    if study.reweight:
+        sizes = np.bincount(study.strata)
+        rated = np.bincount(study.strata[np.unique(study.rated)], minlength=len(sizes))
+        weights = (sizes / np.maximum(rated, 1))[study.strata[study.rated]]
+    columns = coded(study.rated), study.people, study.judged[0][study.rated], weights
+    return {
+        "spearman": intervals.correlation(measures.spearman, *columns),
+        "kendall": intervals.correlation(measures.kendall, *columns),
     }
-    return {"undefined": reasons}
+
+
+def peoples_mean(study: Study, ends: tuple[float, float]) -> intervals.Mean:
+    """What people would say on average, had they rated every item."""
+    rated, items = np.unique(study.rated, return_inverse=True)
+    values, sizes = means_by(items, study.people), np.bincount(study.strata)
+    return intervals.stratified_mean(values, study.strata[rated], sizes, ends)
+
+
+def corrected_mean(study: Study, ends: tuple[float, float], *, bounded: bool) -> Estimate:
+    if bounded or study.reweight or np.array_equal(study.people, study.people.round()):
+        return peoples_mean(study, ends).estimate()
+    # Unbounded fractions have no ends for the pseudo-labels, and need none.
+    rated, items = np.unique(study.rated, return_inverse=True)
+    [judged] = study.judged
+    return intervals.prediction_powered_mean(means_by(items, study.people), judged[rated], judged)
+
+
+def between_versions(study: Study, scale: Scale) -> dict[str, Estimate]:
+    """The headline figure of the two judges, and its change."""
+    sample, people, judges = _resampled(study, scale)
+    measure = _concordance if scale in NUMBERS else _kappa
+    before, after = (measure(sample, people, judge) for judge in judges)
+    return {
+        "before": estimate(before),
+        "after": estimate(after),
+        "change": estimate(after - before),
+    }
+
+
+def figures_as_data(found: dict[str, Estimate]) -> Data:
+    undefined = {
+        name: _WHY_UNDEFINED.get(name, "the values are too large")
+        for name, one in found.items()
+        if not np.isfinite(one.value)
+    }
+    return as_data(dict.fromkeys(FIGURES, Estimate()) | found) | {"undefined": undefined}
+
+
+def possible_values(values: Values, scale: Scale) -> Values:
+    """The values that a pseudo-item may have: those seen, or a few that stand for very many."""
+    if scale == "yes or no":
+        return np.array([0.0, 1.0])
+    seen, counts = np.unique(values, return_counts=True)
+    if len(seen) <= MAX_VALUES:
+        return seen
+    if scale in NUMBERS:
+        return np.asarray(np.quantile(values, [0.02, 0.25, 0.5, 0.75, 0.98], method="lower"))
+    return seen[np.argsort(-counts, kind="stable")[:MAX_VALUES]]
+
+
+def _resampled(study: Study, scale: Scale) -> tuple[Bootstrap, Values, list[Values]]:
+    """The bootstrap, and people's and each judge's column: the pairs, and then the pseudo-items."""
+    ordered = scale != "categories"
+    # For each combination of the judges' values, its middle item gets every value from people.
+    cells = crossed(study.strata, *(strata_of(one, ordered=ordered) for one in study.judged))
+    sizes = np.bincount(cells)
+    middles = np.lexsort((*study.judged, cells))[np.cumsum(sizes) - sizes + sizes // 2]
+    seen = [study.people, *(study.judged if scale != "numbers" else [])]
+    values = possible_values(np.concatenate(seen), scale)
+    if len(values) * len(middles) > _MAX_PSEUDO_ITEMS:
+        values = values[[0, len(values) // 2, -1]]
+    places = np.concatenate([study.rated, np.repeat(middles, len(values))])
+    people = np.concatenate([study.people, np.tile(values, len(middles))])
+    judges = [one[places] for one in study.judged]
+
+    rated, items = np.unique(study.rated, return_inverse=True)
+    pseudo = places[len(items) :]
+    sample = Bootstrap(
+        np.concatenate([items, len(rated) + np.arange(len(pseudo))]),
+        crossed(people, *judges),
+        study.strata[np.concatenate([rated, pseudo])],
+        np.bincount(study.strata),
+        real=len(rated),
+        reweight=study.reweight,
+    )
+    return sample, people, judges
+
+
+def _kappa(sample: Bootstrap, people: Values, judge: Values) -> Values:
+    """Cohen's."""
+    return beyond_chance(sample.mean(people != judge), 1 - sample.chance_of_same(people, judge))
+
+
+def _concordance(sample: Bootstrap, people: Values, judge: Values) -> Values:
+    """Lin's coefficient. On whole numbers it is kappa with quadratic weights."""
+    observed = sample.mean((people - judge) ** 2)
+    return beyond_chance(observed, observed + 2 * _covariance(sample, people, judge))
+
+
+def _pearson(sample: Bootstrap, people: Values, judge: Values) -> Values:
+    spreads = (np.sqrt(_covariance(sample, side, side)) for side in (people, judge))
+    return np.clip(_covariance(sample, people, judge) / next(spreads) / next(spreads), -1, 1)
+
+
+def _covariance(sample: Bootstrap, first: Values, second: Values) -> Values:
+    # Measured from a value of its own, a constant column gives exactly 0.
+    first, second = first - first[0], second - second[0]
+    return sample.mean(first * second) - sample.mean(first) * sample.mean(second)

@@ -1,139 +1,168 @@
-"""From a workspace to the report's data."""
+"""From a selection of scores to the report's data."""
 
-import math
-import re
-from collections import defaultdict
+import json
 from collections.abc import Sequence
 from functools import partial
-from tempfile import TemporaryFile
+from typing import IO
 
-import numpy as np
 import polars as pl
 
-from scorewire import ScoreDataType, Workspace
 from scorewire_report import agreement, pairing, wording
-from scorewire_report.agreement import NUMBERS, Scale
-from scorewire_report.disagreements import disagreements
-from scorewire_report.links import TraceLinks
-from scorewire_report.ratings import Ratings, Series
-from scorewire_report.result import Data
-from scorewire_report.selection import Selection
+from scorewire_report.data import NO_BOUNDS, NUMBERS, Data, Scale
+from scorewire_report.disagreements import Disagreements
+from scorewire_report.intervals import MAX_UNRATED_SHARE, Estimate, as_data
+from scorewire_report.items import Items
+from scorewire_report.labels import Draw, Labels, labels_of, study_of
+from scorewire_report.panel import among_people
+from scorewire_report.ratings import Series
+from scorewire_report.selection import Scored, Selection, latest, newest
 from scorewire_report.shapes import Shapes
+from scorewire_report.trends import Trends, first_times
 
-_SCALES: dict[ScoreDataType, Scale] = {
-    "BOOLEAN": "yes or no",
-    "CATEGORICAL": "categories",
-    "TEXT": "text",
-}
+_HEADLINES: dict[Scale, str] = {"whole numbers": "weighted_kappa", "numbers": "concordance"}
 
 
-def analyse(workspace: Workspace, selection: Selection, links: TraceLinks) -> Data:
-    # Whatever overflows or divides by zero is reported as undefined.
-    with TemporaryFile() as spool, np.errstate(all="ignore"):
-        ratings = Ratings(selection.scores(workspace), spool)
-        scores = [
-            _score(ratings, people, judges, links)
-            for people, judges in _judges_by_score([*ratings.tables], selection)
-        ]
-    _note_other_types(scores)
-    return {
-        "workspace_id": workspace.workspace_id,
-        "filters": selection.filters,
-        "scores": scores,
-        "unattributed": ratings.unattributed,
-    }
+class Analysis:
+    def __init__(
+        self,
+        selection: Selection,
+        items: Items,
+        draws: Sequence[Draw],
+        *,
+        chosen_by_judge: bool,
+        disagreements: IO[str] | None,
+    ) -> None:
+        """Every disagreement is written to `disagreements`, as a line of JSON."""
+        self._selection, self._items, self._file = selection, items, disagreements
+        self._labels = partial(labels_of, selection, draws=draws, chosen_by_judge=chosen_by_judge)
+        self._times = first_times(selection.frame)
 
+    def scores(self) -> list[Data]:
+        scores = self._selection.scores()
+        return [self._score(score) | names_of(score, scores) for score in scores]
 
-def _judges_by_score(
-    everyone: Sequence[Series], selection: Selection
-) -> list[tuple[Series, list[Series]]]:
-    scores: dict[Series, list[Series]] = {series: [] for series in everyone if not series.judge}
-    for judge in (series for series in everyone if series.judge):
-        own = judge._replace(judge=None)
-        names = [name for name, partners in selection.partners.items() if judge.name in partners]
-        if not names or own in scores:
-            names.append(judge.name)
-        for name in dict.fromkeys(names):
-            scores.setdefault(own._replace(name=name), []).append(judge)
-    return sorted(scores.items(), key=lambda score: (_naturally(score[0].name), score[0].data_type))
+    def _score(self, score: Scored) -> Data:
+        ratings, people = self._selection.ratings, latest(score.people)
+        everyones = self._labels(score)
+        judges = {series: everyones[series] for series in score.judges}
+        tables = [people, *(labels.judged for labels in judges.values())]
+        scale = score.scale(*(table["value"] for table in tables))
+        shapes = Shapes(tables, scale, partial(ratings.label, score.data_type))
+        category = shapes.commonest
+        trends = Trends(self._times, pl.concat(table["item"] for table in tables), category)
 
+        def side(table: pl.DataFrame, with_repeats: pl.DataFrame) -> Data:
+            trend = trends.of(table, score.ends(*tables))
+            return shapes.of(table) | trend | {"repeated": len(with_repeats) - len(table)}
 
-def _naturally(name: str) -> str:
-    """Puts q2 before q10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+        # All judges get one measure, and only paired values choose it.
+        paired = [one.pairs[side] for one in judges.values() for side in ("person", "judge")]
+        headline = _HEADLINES.get(score.scale(*paired), "kappa")
+        found: Data = {
+            "name": score.name,
+            "data_type": score.data_type,
+            "summary": None,
+            "scale": scale,
+            "period": trends.period,
+            "trend_category": None if category is None else ratings.label("CATEGORICAL", category),
+            "people": {
+                "raters": people["rater"].n_unique(),
+                **side(people, score.people),
+                **among_people(people, score.scale(people["value"]), ratings.actors),
+            },
+            "judges": [],
+            "comparisons": [],
+        }
+        previous: dict[tuple[str, str], tuple[str | None, Labels]] = {}
+        for series, labels in judges.items():
+            assert series.judge
+            evaluator, version = series.judge
+            judge = {
+                "evaluator": evaluator,
+                "version": version,
+                "name": series.name,
+                "newest": series in newest(judges),
+                "headline": headline,
+                **side(labels.judged, score.judges[series]),
+                **self._against_people(score, people, series, labels, shapes),
+            }
+            found["judges"].append(judge | wording.about_judge(judge, found["people"]))
+            if scale != "text" and (earlier := previous.get((evaluator, series.name))):
+                versions = {"evaluator": evaluator, "old": earlier[0], "new": version}
+                versions |= {"measure": headline, **_between(score, earlier[1], labels)}
+                found["comparisons"].append(versions | wording.about_versions(versions))
+            previous[evaluator, series.name] = version, labels
+        return found | {"summary": wording.about_score(found)}
 
-
-def _score(ratings: Ratings, people: Series, judges: list[Series], links: TraceLinks) -> Data:
-    tables = {series: ratings.table(series) for series in (people, *judges)}
-    theirs = tables[people]
-    scale = _scale(people.data_type, *tables.values())
-    shapes = Shapes([*tables.values()], scale, partial(ratings.label, people.data_type))
-
-    def side(series: Series) -> Data:
-        return shapes.of(tables[series]) | {"repeated": ratings.repeated.get(series, 0)}
-
-    own_scale = _scale(people.data_type, theirs)
-    score: Data = {
-        "name": people.name,
-        "data_type": people.data_type,
-        "summary": None,
-        "scale": scale,
-        "period": shapes.period,
-        "trend_category": shapes.commonest,
-        "people": {
-            "raters": theirs["rater"].n_unique(),
-            **side(people),
-            **agreement.among_people(theirs, own_scale),
-        },
-        "judges": [],
-        "comparisons": [],
-    }
-    previous: dict[tuple[str, str], tuple[str | None, pl.DataFrame]] = {}
-    for series in sorted(judges, key=lambda series: _began(tables[series])):
-        assert series.judge
-        its, (evaluator, version) = tables[series], series.judge
-        scale = _scale(people.data_type, theirs, its)
-        pairs = pairing.pair(theirs, its)
+    def _against_people(
+        self, score: Scored, people: pl.DataFrame, series: Series, labels: Labels, shapes: Shapes
+    ) -> Data:
+        pairs, judged = labels.pairs, labels.judged
+        values = (pairs["person"], pairs["judge"]) if len(pairs) else (judged["value"],)
+        scale = score.scale(*values)
+        ends = score.ends(people, *([judged] if series.name == score.name else []))
         confusion = shapes.confusion(pairs, scale)
-        judge = {
-            "evaluator": evaluator,
-            "version": version,
-            "name": series.name,
+        differing = Disagreements(
+            self._selection, self._items, score.name, series, labels.all_pairs
+        )
+        if self._file and series.judge:
+            for one in differing.listed():
+                line = {"name": score.name, **series.judge._asdict(), **one}
+                print(json.dumps(line, ensure_ascii=False), file=self._file)
+        unpaired = pairing.unpaired(people, judged, labels.all_pairs)
+        if len(labels.left_out):
+            reason = "they are outside the drawn sample, and not typical of all items"
+            unpaired.append({"side": "people", "ratings": len(labels.left_out), "reason": reason})
+        return {
             "scale": scale,
             "pairs": len(pairs),
             "paired_items": pairs["item"].n_unique(),
-            **side(series),
-            **agreement.against_people(pairs, its["value"].to_numpy(), scale),
+            "sampling": labels.sampling,
+            **_figures(labels, scale, ends, bounded=None not in score.bounds),
             "confusion": confusion,
             "scatter": shapes.scatter(pairs) if scale in NUMBERS and not confusion else [],
-            "disagreements": disagreements(ratings, people, series, pairs, scale, links),
-            "unpaired": pairing.unpaired(theirs, its, pairs),
+            **differing.widest(),
+            "unpaired": unpaired,
         }
-        score["judges"].append(judge | wording.about_judge(judge, score["people"]))
-        if scale != "text" and (earlier := previous.get((evaluator, series.name))):
-            comparison = {"evaluator": evaluator, "old": earlier[0], "new": version}
-            comparison |= agreement.between_versions(earlier[1], pairs, score["scale"])
-            score["comparisons"].append(comparison | wording.about_versions(comparison))
-        previous[evaluator, series.name] = version, pairs
-    return score | {"summary": wording.about_score(score)}
 
 
-def _scale(data_type: ScoreDataType, *tables: pl.DataFrame) -> Scale:
-    if data_type in _SCALES:
-        return _SCALES[data_type]
-    is_whole = all((table["value"] == table["value"].floor()).all() for table in tables)
-    return "whole numbers" if is_whole else "numbers"
+def names_of(score: Scored, scores: Sequence[Scored]) -> Data:
+    """What tells a score from others of its name."""
+    namesakes = [other for other in scores if other.name == score.name and other is not score]
+    types = [other.data_type for other in namesakes if other.data_type != score.data_type]
+    scales = [other.bounds for other in namesakes if other.data_type == score.data_type]
+    return {
+        "bounds": None if score.bounds == NO_BOUNDS else list(score.bounds),
+        "other_types": list(dict.fromkeys(types)),
+        "other_bounds": [None if bounds == NO_BOUNDS else list(bounds) for bounds in scales],
+    }
 
 
-def _began(table: pl.DataFrame) -> tuple[float, int]:
-    """Versions are free text, so the newer is the one whose first score is later."""
-    first = table.select(pl.col("time").fill_nan(math.inf).min(), pl.col("row").min()).row(0)
-    return first[0], first[1]
+def _figures(labels: Labels, scale: Scale, ends: tuple[float, float], *, bounded: bool) -> Data:
+    if labels.pairs.is_empty() or scale == "text":
+        return agreement.figures_as_data({})
+    study = study_of([labels], scale != "categories")
+    found = agreement.against_people(study, scale)
+    if scale in NUMBERS:
+        found |= agreement.rank_correlations(study)
+    if scale != "categories":
+        found["corrected_mean"] = agreement.corrected_mean(study, ends, bounded=bounded)
+    withheld = {}
+    if labels.sampling == "untypical":
+        withheld = dict.fromkeys(agreement.NEED_A_FAIR_SAMPLE, "the rated items are no fair sample")
+    elif len(study.strata) < (1 - MAX_UNRATED_SHARE) * len(labels.judged):
+        withheld = {"corrected_mean": "many items were not there to be drawn; draw again"}
+    withheld = {name: why for name, why in withheld.items() if name in found}
+    data = agreement.figures_as_data(found | dict.fromkeys(withheld, Estimate()))
+    return data | {"undefined": data["undefined"] | withheld}
 
 
-def _note_other_types(scores: list[Data]) -> None:
-    types = defaultdict(list)
-    for score in scores:
-        types[score["name"]].append(score["data_type"])
-    for score in scores:
-        score["other_types"] = [kind for kind in types[score["name"]] if kind != score["data_type"]]
+def _between(score: Scored, old: Labels, new: Labels) -> Data:
+    study = study_of([old, new], score.data_type != "CATEGORICAL")
+    is_fair = "untypical" not in (old.sampling, new.sampling)
+    found = dict.fromkeys(("before", "after", "change"), Estimate())
+    if is_fair and len(study.rated):
+        values = study.people, *(judged[study.rated] for judged in study.judged)
+        found = agreement.between_versions(study, score.scale(*map(pl.Series, values)))
+    counts = {"items": len(set(study.rated)), "pairs": len(study.rated)}
+    return {**counts, "fair_sample": is_fair, **as_data(found)}

@@ -1,18 +1,23 @@
-"""95% intervals that treat items as independent, however many ratings each has.
+"""Figures with their 95% intervals, and the intervals that need no random draws.
 
-Nothing here is random. `items` numbers each row's item from 0, in order and without gaps.
+Items are the independent unit, however many ratings each has.
 """
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
+from scorewire_report.data import Data, finite
 from scorewire_report.measures import Codes, Values
-from scorewire_report.result import Data
+
+MAX_UNRATED_SHARE = 0.2
+"""Strata with no label may hold this share of the items. Past it, an estimate would be a guess."""
+
+_JACKKNIFE_GROUPS = 40
+_JACKKNIFE_ITEMS = 2_000
 
 
 class Estimate(NamedTuple):
@@ -20,127 +25,98 @@ class Estimate(NamedTuple):
     low: float = math.nan
     high: float = math.nan
 
-    def mapped(self, function: Callable[[float], float]) -> "Estimate":
-        value, low, high = map(function, self)
-        return Estimate(value, *sorted((low, high)))
-
-
-class Effort(NamedTuple):
-    groups: int
-    items: int
-
-
-THOROUGH = Effort(groups=100, items=20_000)
-QUICK = Effort(groups=40, items=2_000)
-
-
-def finite(value: float | None) -> float | None:
-    return float(value) if value is not None and math.isfinite(value) else None
+    @property
+    def interval(self) -> list[float] | None:
+        """Widened to hold the value."""
+        if not math.isfinite(self.value + self.low + self.high):
+            return None
+        return [float(min(self.low, self.value)), float(max(self.high, self.value))]
 
 
 def as_data(estimates: Mapping[str, Estimate]) -> Data:
     """The values by name, and under `intervals` those that there are."""
     return {name: finite(estimate.value) for name, estimate in estimates.items()} | {
-        "intervals": {
-            name: [float(min(low, value)), float(max(high, value))]
-            for name, (value, low, high) in estimates.items()
-            if math.isfinite(value + low + high)
-        }
+        "intervals": {name: ends for name, one in estimates.items() if (ends := one.interval)}
     }
 
 
-def share(hits: Values, totals: Values) -> Estimate:
-    """From each item's hits and total."""
-    if not totals.any():
-        return Estimate()
-    value, error = _ratio(hits, totals)
-    return wilson(value, error, int(np.count_nonzero(totals)), totals.sum())
+class Mean(NamedTuple):
+    """A mean, and what its interval is made from."""
+
+    value: float
+    centre: float
+    variance: float
+    freedom: int
+    ends: tuple[float, float]
+
+    def less(self, other: "Mean") -> "Mean":
+        """The difference from the mean of another, independent sample."""
+        return Mean(
+            self.value - other.value,
+            self.centre - other.centre,
+            self.variance + other.variance,
+            min(self.freedom, other.freedom),
+            (self.ends[0] - other.ends[1], self.ends[1] - other.ends[0]),
+        )
+
+    def estimate(self) -> Estimate:
+        reach = student(self.freedom) * math.sqrt(self.variance)
+        low, high = np.clip([self.centre - reach, self.centre + reach], *self.ends)
+        return Estimate(self.value, low, high)
 
 
-def wilson(value: float, error: float, items: int, rows: float) -> Estimate:
-    """Wilson's interval, on as many independent trials as would give that standard error."""
-    if items < 2:
-        return Estimate(value)
-    trials = min(value * (1 - value) / error**2, rows) if error > 1e-12 and 0 < value < 1 else items
-    pull = _t(items) ** 2 / trials
-    centre = (value + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
-    return Estimate(value, max(centre - reach, 0), min(centre + reach, 1))
+def plain_mean(values: Values, ends: tuple[float, float]) -> Mean:
+    return stratified_mean(values, np.zeros(len(values), np.intp), np.array([len(values)]), ends)
 
 
-def mean(items: Codes, values: Values, *, whole: bool) -> Estimate:
-    value, error = _ratio(np.bincount(items, values), np.bincount(items))
-    if whole:
-        error = max(error, _least_error(items[-1] + 1))
-    return _around(value, error, items[-1] + 1)
+def stratified_mean(values: Values, strata: Codes, sizes: Codes, ends: tuple[float, float]) -> Mean:
+    """The mean of all items, of which each stratum has `sizes`, from one value per rated item.
+
+    Two pseudo-labels, one at each end of the scale, are shared out among the strata. They keep
+    the interval open where a sample happens to show no failure.
+    """
+    count, shares = len(sizes), sizes / sizes.sum()
+    rated, sums = np.bincount(strata, minlength=count), np.bincount(strata, values, count)
+    if shares[rated == 0].sum() > MAX_UNRATED_SHARE:
+        return Mean(math.nan, math.nan, math.nan, 0, ends)
+    labels = rated + 2 / count
+    centres = (sums + sum(ends) / count) / labels
+    squares = np.bincount(strata, (values - centres[strata]) ** 2, count)
+    spreads = (squares + ((ends[0] - centres) ** 2 + (ends[1] - centres) ** 2) / count) / labels
+    centre = shares @ centres
+    variance = shares**2 @ (spreads / labels) + shares @ (centres - centre) ** 2 / sizes.sum()
+    value = sizes @ np.where(rated, sums / np.maximum(rated, 1), centres) / sizes.sum()
+    return Mean(float(value), float(centre), float(variance), len(values) - count, ends)
 
 
-def positive_mean(items: Codes, values: Values) -> Estimate:
-    """For sizes of errors, which are skewed: the interval is that of the mean's logarithm."""
-    value, error = _ratio(np.bincount(items, values), np.bincount(items))
-    if not value > 0:
-        return Estimate(value)
-    return _around(np.log(value), error / value, items[-1] + 1).mapped(np.exp)._replace(value=value)
-
-
-def corrected_mean(people: Values, judge: Values, everything: Values, *, whole: bool) -> Estimate:
-    """Prediction-powered inference. The rated items, one value each, are among `everything`."""
-    rated, judged = len(people), len(everything)
-    value = float(everything.mean() - np.mean(judge - people))
+def prediction_powered_mean(people: Values, judge: Values, judged: Values) -> Estimate:
+    """The judge's mean on all items, less its bias on the rated ones, which are among them."""
+    rated, value = len(people), float(judged.mean() - np.mean(judge - people))
     if rated < 2:
         return Estimate(value)
-    of_bias = max(np.var(judge - people, ddof=1) / rated, _least_error(rated) ** 2 if whole else 0)
-    variance = people.var(ddof=1) / judged + of_bias * (1 - rated / judged)
-    return _around(value, math.sqrt(variance), rated)
+    of_bias = np.var(judge - people, ddof=1) / rated * (1 - rated / len(judged))
+    reach = student(rated - 1) * math.sqrt(people.var(ddof=1) / len(judged) + of_bias)
+    return Estimate(value, value - reach, value + reach)
 
 
-def coefficient(
-    statistic: Callable[..., float], items: Codes, *columns: NDArray[Any], effort: Effort = THOROUGH
-) -> Estimate:
-    """For a statistic from -1 to 1: the interval is that of Fisher's transformation of it."""
-    value = statistic(*columns)
-    if not abs(value) < 1 - 1e-12:
-        return Estimate(value)
-    error = jackknife(statistic, items, *columns, effort=effort) / (1 - value**2)
-    around = _around(math.atanh(value), error, min(items[-1] + 1, effort.groups))
-    return around.mapped(math.tanh)._replace(value=value)
+def correlation(statistic: Callable[..., float], items: Codes, *columns: Values) -> Estimate:
+    """A jackknife over groups of items, on Fisher's transformation.
 
-
-def jackknife(
-    statistic: Callable[..., float], items: Codes, *columns: NDArray[Any], effort: Effort = THOROUGH
-) -> float:
-    """The standard error, from leaving out one group of items at a time.
-
-    Items come shuffled, so the first `effort.items` are a fair sample whose error can be scaled.
+    Of very many items it takes a random few, and scales their error to all.
     """
-    count = items[-1] + 1
-    used = min(count, effort.items)
-    groups = min(used, effort.groups)
-    if groups < 3:
-        return math.nan
-    group = items[items < used] % groups
-    kept = (np.flatnonzero(group != left_out) for left_out in range(groups))
-    values = [statistic(*(column[rows] for column in columns)) for rows in kept]
-    return math.sqrt(np.var(values) * (groups - 1) * used / count)
-
-
-def _ratio(sums: NDArray[Any], sizes: NDArray[Any]) -> tuple[float, float]:
-    """The mean of all rows, and its cluster-robust standard error."""
-    value, count = sums.sum() / sizes.sum(), np.count_nonzero(sizes)
-    spread = np.sum((sums - value * sizes) ** 2) * count / max(count - 1, 1)
-    return float(value), float(np.sqrt(spread) / sizes.sum())
-
-
-def _least_error(items: int) -> float:
-    """As if two items differed by one: seeing no difference in a sample does not prove none."""
-    return math.sqrt(2) / items
-
-
-def _around(value: float, error: float, samples: int) -> Estimate:
-    if samples < 2 or not error > 1e-12 * max(abs(value), 1e-3):
+    value, count = statistic(*columns), int(items.max()) + 1
+    used = min(count, _JACKKNIFE_ITEMS)
+    groups = min(used, _JACKKNIFE_GROUPS)
+    if groups < 3 or not abs(value) < 1 - 1e-12:
         return Estimate(value)
-    return Estimate(value, value - _t(samples) * error, value + _t(samples) * error)
+    shuffled = np.random.default_rng(0).permutation(count)[items]
+    rows = np.flatnonzero(shuffled < used)
+    kept = (rows[shuffled[rows] % groups != left_out] for left_out in range(groups))
+    values = [statistic(*(column[some] for column in columns)) for some in kept]
+    error = math.sqrt(np.var(values) * (groups - 1) * used / count) / (1 - value**2)
+    reach = student(groups - 1) * error
+    return Estimate(value, *np.tanh([math.atanh(value) - reach, math.atanh(value) + reach]))
 
 
-def _t(samples: int) -> float:
-    return float(special.stdtrit(samples - 1, 0.975))
+def student(freedom: int, tail: float = 0.025) -> float:
+    return float(special.stdtrit(freedom, 1 - tail)) if freedom > 0 else math.nan

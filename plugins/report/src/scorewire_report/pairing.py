@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from scorewire_report.data import Data
 from scorewire_report.ratings import ABSENT
-from scorewire_report.result import Data
 
 _WHY = {
     "nothing": "no trace, session or subject is named",
@@ -15,8 +15,8 @@ _ALONE = {"people": "the judge did not score the item", "judge": "no person rate
 
 def pair(people: pl.DataFrame, judge: pl.DataFrame) -> pl.DataFrame:
     """One row for each person's rating that has a match, in the order of the judge's items."""
-    theirs = people.select("target", "rater", "row", own_item="item", person="value")
-    its = judge.select("target", "item", judge_row="row", judge="value")
+    theirs = people.select("target", "rater", "row", "place", own_item="item", person="value")
+    its = judge.select("target", "item", judge_row="row", judge_place="place", judge="value")
     pairs = theirs.join(its.drop("target"), left_on="own_item", right_on="item", coalesce=False)
 
     named = pl.concat(
@@ -47,20 +47,24 @@ def _left_over(side: str, own: pl.DataFrame, paired: pl.Series, other: pl.DataFr
     def is_among(column: str, others: str) -> pl.Expr:
         return (pl.col(column) != ABSENT) & pl.col(column).is_in(other[others].implode())
 
-    # A session's key is its target's key too, where a score has no trace.
+    # A session's code is its target's code too, where a score has no trace.
     near = (
         is_among("trace", "trace") | is_among("target", "session") | is_among("session", "target")
     )
+    is_paired = pl.col("row").is_in(paired.implode())
     why = (
         pl.when(target=ABSENT, subject=ABSENT)
         .then(pl.lit("nothing"))
+        # Where subjects of a target do pair, as in a run's session, the others are just unrated.
+        .when(pl.col("target").is_in(own.filter(is_paired)["target"].implode()))
+        .then(pl.lit("alone"))
         .when(is_among("target", "target"))
         .then(pl.lit("subject"))
         .when(near)
         .then(pl.lit("level"))
         .otherwise(pl.lit("alone"))
     )
-    left = own.filter(~pl.col("row").is_in(paired.implode()))
+    left = own.filter(~is_paired)
     counts = left.group_by(why=why).len().sort("len", "why", descending=True)
     return [
         {"side": side, "ratings": count, "reason": _WHY.get(kind, _ALONE[side])}

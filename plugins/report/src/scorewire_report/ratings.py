@@ -1,27 +1,27 @@
-"""Scores as compact rows of numbers. Their text waits in a temporary file until it is shown."""
+"""A workspace's scores as a table of numbers. Their text waits in a temporary file until shown."""
 
 import marshal
-import math
-import struct
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
 from hashlib import blake2b
-from typing import IO, NamedTuple
+from itertools import count, groupby, islice
+from operator import itemgetter
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from scorewire import Score, ScoreDataType
+from scorewire import ScoreDataType
+from scorewire_report.data import Bounds, Data
+from scorewire_report.ids import IDS, canonical
 
-MAX_EXPLANATION = 600
 ABSENT = 0
-"""The key of a target or subject that a score does not have."""
+"""The code of a target or subject that a score does not have."""
 
-# `row` is where the text is in the file, and so grows in the log's order.
-_KEYS = ("row", "item", "target", "subject", "trace", "session", "rater")
-_ROW = np.dtype([*((key, "<u8") for key in _KEYS), ("value", "<f8"), ("time", "<f8")])
-_pack = struct.Struct(f"<{len(_KEYS)}Q2d").pack
+_CHUNK = 5_000
+_SERIES = ("name", "data_type", "evaluator", "version", "minimum", "maximum")
 
 
 class Judge(NamedTuple):
@@ -30,68 +30,67 @@ class Judge(NamedTuple):
 
 
 class Series(NamedTuple):
-    """The scores of one name and data type, from one judge or, with None, from all people."""
+    """The scores of one name and scale, from one judge or, with None, from all people."""
 
     name: str
     data_type: ScoreDataType
+    bounds: Bounds
     judge: Judge | None
 
 
-_SeriesKey = tuple[str, ScoreDataType, str | None, str | None]  # much quicker to make than a Series
-
-
-class Text(NamedTuple):
-    trace_id: str | None
-    span_id: str | None
-    session_id: str | None
-    subject: str | None
-    actor: str | None
-    explanation: str | None
-
-
 class Ratings:
-    def __init__(self, scores: Iterable[Score], spool: IO[bytes]) -> None:
+    """`frame` has a row for each score, in order of last change.
+
+    An item is a target and a subject, and the target is a trace and span, or else a session. They
+    are coded in the order of their ids, so that the order of the scores changes no figure.
+    """
+
+    def __init__(self, rows: Iterable[Data], spool: IO[bytes], keys: Collection[str] = ()) -> None:
+        """Each of `keys`, such as `source.model`, becomes a column of text."""
         self._spool = spool
-        self.unattributed = 0
-        self._codes: dict[str, int] = {}
-        self.tables: dict[Series, pl.DataFrame] = {}
-        """Each rater's last score of each item, in the order of the items' keys."""
-        self.repeated: dict[Series, int] = {}
-        packed = self._packed(scores)
-        self._categories = list(self._codes)
-        for key in list(packed):
-            name, data_type, evaluator, version = key
-            series = Series(
-                name, data_type, None if evaluator is None else Judge(evaluator, version)
-            )
-            count = len(packed[key]) // _ROW.itemsize
-            self.tables[series] = _table(packed.pop(key))
-            self.repeated[series] = count - len(self.tables[series])
-
-    def _packed(self, scores: Iterable[Score]) -> dict[_SeriesKey, bytearray]:
-        packed: defaultdict[_SeriesKey, bytearray] = defaultdict(bytearray)
-        position = 0
-        for score in scores:
-            evaluator, data_type, time = score.evaluator, score.data_type, score.timestamp
-            actor = score.source.get("actor") if evaluator is None else None
-            if evaluator is None and not actor:
-                self.unattributed += 1
-                continue
-            value, explanation = score.value, score.explanation
-            if data_type == "TEXT":
-                value, explanation = math.nan, str(value)
-            elif isinstance(value, str):
-                value = self._codes.setdefault(value, len(self._codes))
-            ids = (score.trace_id, score.span_id, score.session_id, score.subject)
-            keys = _item_keys(*ids) if any(ids) else (_key(score.id), *[ABSENT] * 4)
-            packed[score.name, data_type, evaluator, None if actor else score.version] += _pack(
-                position, *keys, _key(actor), value, time.timestamp() if time else math.nan
-            )
-            position += self._spool.write(marshal.dumps((*ids, actor, _shortened(explanation))))
-        return packed
-
-    def table(self, series: Series) -> pl.DataFrame:
-        return self.tables[series] if series in self.tables else _table(bytearray())
+        self._chunks: list[int] = []
+        series, places, actors, categories = _coder(), _coder(), _coder(), _coder()
+        frames = []
+        rows = iter(rows)
+        while True:
+            chunk = list(islice(rows, _CHUNK))
+            columns = {
+                "series": _codes(series, chunk, *_SERIES),
+                "place": _codes(places, chunk, *IDS),
+                "rater": _codes(actors, chunk, "actor"),
+                "value": _values(chunk, categories),
+                "time": _times(chunk),
+                **{
+                    key: pl.Series([row.get(key) for row in chunk], dtype=pl.String) for key in keys
+                },
+            }
+            frames.append(pl.DataFrame(columns))
+            self._chunks.append(spool.tell())
+            spool.write(marshal.dumps(_texts(chunk)))
+            if len(chunk) < _CHUNK:
+                break
+        self.actors: list[str | None] = list(actors)
+        self._categories: list[str] = list(categories)
+        self._ids = pl.DataFrame(list(places), dict.fromkeys(IDS, pl.String), orient="row")
+        self.canonical_ids = canonical(self._ids)
+        """By place, which is a score's ids as they were stored."""
+        self.series = [
+            Series(name, kind, (low, high), None if by is None else Judge(by, version))
+            for name, kind, by, version, low, high in series
+        ]
+        """By the code in the column `series`."""
+        frame = pl.concat(frames, rechunk=True).with_row_index("row")
+        self._places = _coded_places(self.canonical_ids)
+        frame = frame.hstack(self._places.select(pl.all().gather(frame["place"])))
+        is_judged = pl.col("series").is_in([n for n, one in enumerate(self.series) if one.judge])
+        is_nobodys = ~is_judged & pl.col("rater").is_in([n for a, n in actors.items() if not a])
+        self.unattributed: int = frame.select(is_nobodys.sum()).item()
+        # A score with no ids is an item of its own.
+        alone = -1 - pl.col("row").cast(pl.Int64)
+        self.frame = frame.filter(~is_nobodys).with_columns(
+            item=pl.when(item=ABSENT).then(alone).otherwise("item"),
+            rater=pl.when(is_judged).then(-1).otherwise("rater"),
+        )
 
     def label(self, data_type: ScoreDataType, value: float) -> bool | float | str:
         """A row's value as its score had it."""
@@ -99,47 +98,73 @@ class Ratings:
             return self._categories[int(value)]
         return bool(value) if data_type == "BOOLEAN" else float(value)
 
-    def text(self, row: int) -> Text:
-        self._spool.seek(row)
-        return Text(*marshal.load(self._spool))
+    def ids(self, place: int) -> dict[str, str | None]:
+        """As they were stored."""
+        return self._ids.row(place, named=True)
 
-    def comments(self, series: Series, items: pl.Series) -> dict[tuple[int, int], str | None]:
-        """By item and rater, the first TEXT score of the same type, such as `review.reason`."""
-        found: dict[tuple[int, int], str | None] = {}
-        for other, table in self.tables.items():
-            same_type = other.name.partition(".")[0] == series.name.partition(".")[0]
-            if other.data_type == "TEXT" and other.judge == series.judge and same_type:
-                wanted = table.filter(pl.col("item").is_in(items.implode()))
-                for item, rater, row in wanted.select("item", "rater", "row").iter_rows():
-                    found.setdefault((item, rater), self.text(row).explanation)
+    def texts(self, rows: Iterable[int]) -> dict[int, str | None]:
+        """By row, a TEXT score's value or another score's explanation."""
+        found: dict[int, str | None] = {}
+        for chunk, wanted in groupby(sorted(rows), lambda row: row // _CHUNK):
+            self._spool.seek(self._chunks[chunk])
+            texts = marshal.load(self._spool)
+            found |= {row: texts[row % _CHUNK] for row in wanted}
         return found
 
+    def digests(self, places: Sequence[int]) -> list[str]:
+        """Names for the items that hold no id, and are the same on every run."""
+        return [
+            blake2b(
+                repr((trace, span, None if trace else session, subject)).encode(), digest_size=8
+            ).hexdigest()
+            for trace, span, session, subject in self.canonical_ids[list(places)].iter_rows()
+        ]
 
-def _table(packed: bytearray) -> pl.DataFrame:
-    rows = np.frombuffer(packed, _ROW)
-    order = np.lexsort((rows["rater"], rows["item"]))  # stable, so the last stays last
-    item, rater = rows["item"][order], rows["rater"][order]
-    is_last = np.ones(len(order), dtype=bool)
-    is_last[:-1] = (item[1:] != item[:-1]) | (rater[1:] != rater[:-1])
-    order = order[is_last]
-    return pl.DataFrame({column: rows[column][order] for column in _ROW.names or ()})
+    def items_of(self, digests: Iterable[str]) -> list[int]:
+        return [self._items[digest] for digest in digests if digest in self._items]
 
-
-@lru_cache(maxsize=1024)
-def _item_keys(
-    trace_id: str | None, span_id: str | None, session_id: str | None, subject: str | None
-) -> tuple[int, int, int, int, int]:
-    trace, session = _key(trace_id), _key(session_id)
-    target = _key(repr((trace_id, span_id))) if trace_id else session
-    item = _key(f"{target} {subject}") if subject else target
-    return item, target, _key(subject), trace, session
+    @cached_property
+    def _items(self) -> dict[str, int]:
+        return dict(zip(self.digests(range(len(self._places))), self._places["item"], strict=True))
 
 
-@lru_cache(maxsize=1024)
-def _key(text: str | None) -> int:
-    """A digest that is the same on every run. Sorting by it shuffles items reproducibly."""
-    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) if text else ABSENT
+def _coder() -> defaultdict[Any, int]:
+    """Numbers its keys in the order in which they are first looked up."""
+    return defaultdict(count().__next__)
 
 
-def _shortened(text: str | None) -> str | None:
-    return text[: MAX_EXPLANATION - 1] + "…" if text and len(text) > MAX_EXPLANATION else text
+def _codes(coder: Mapping[Hashable, int], chunk: list[Data], *columns: str) -> pl.Series:
+    codes = map(coder.__getitem__, map(itemgetter(*columns), chunk))
+    return pl.Series(np.fromiter(codes, np.int32, len(chunk)))
+
+
+def _values(chunk: list[Data], categories: Mapping[str, int]) -> pl.Series:
+    values = [
+        categories[row["text"]] if row["data_type"] == "CATEGORICAL" else row["number"]
+        for row in chunk
+    ]
+    return pl.Series(np.array(values, np.float64))
+
+
+def _times(chunk: list[Data]) -> pl.Series:
+    times = map(datetime.timestamp, map(itemgetter("timestamp"), chunk))
+    return pl.Series(np.fromiter(times, np.float64, len(chunk)))
+
+
+def _texts(chunk: list[Data]) -> list[str | None]:
+    return [row["text"] if row["data_type"] == "TEXT" else row["explanation"] for row in chunk]
+
+
+def _coded_places(ids: pl.DataFrame) -> pl.DataFrame:
+    """A session's code is its target's code too, where a score has no trace."""
+    trace, span, session, subject = (pl.col(name) for name in IDS)
+    codes = ids.select(pl.all().rank("dense").fill_null(ABSENT).cast(pl.Int64))
+    spans = (trace * (span.max() + 1) + span).rank("dense").cast(pl.Int64)
+    target = pl.when(trace == ABSENT).then(session).otherwise(session.max() + spans)
+    return codes.select(
+        item=target * (subject.max() + 1) + subject,
+        target=target.cast(pl.Int32),
+        subject=subject.cast(pl.Int32),
+        trace=trace.cast(pl.Int32),
+        session=session.cast(pl.Int32),
+    )

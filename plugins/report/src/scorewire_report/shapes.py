@@ -5,46 +5,33 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
-from scorewire_report.agreement import NUMBERS, Scale
-from scorewire_report.intervals import finite
+from scorewire_report.data import MAX_VALUES, NUMBERS, Data, Scale, finite
 from scorewire_report.measures import Codes, Values
-from scorewire_report.result import Data
 
 Label = Callable[[float], bool | float | str]
 
-MAX_VALUES = 11
 _BINS = 10
 _GRID = 24
-_MAX_POINTS = 45
-_PERIODS = {"day": ("1d", 1), "week": ("1w", 7), "month": ("1mo", 31), "year": ("1y", 366)}
-_DAY = 86_400
 
 
 class Shapes:
-    """One score's values and periods, the same for people and each judge so that they compare."""
+    """One score's values, the same for people and each judge so that they compare."""
 
     def __init__(self, tables: Sequence[pl.DataFrame], scale: Scale, label: Label) -> None:
         self._scale, self._label = scale, label
-        everything = pl.concat(table.select("value", "time") for table in tables)
-        values, counts = np.unique(everything["value"].to_numpy(), return_counts=True)
+        everything = np.concatenate([table["value"].to_numpy() for table in tables])
+        values, counts = np.unique(everything, return_counts=True)
         self._values: list[float] = values.tolist()
         self._edges: Values | None = None
-        self._commonest: float | None = None
+        self.commonest: float | None = None
+        """The code of the commonest category."""
         self._has_others = scale == "categories" and len(values) > MAX_VALUES
         if scale == "categories":
             ranked = sorted(zip(-counts, map(label, values), self._values, strict=True))
             self._values = [value for *_, value in ranked[:MAX_VALUES]]
-            self._commonest = self._values[0]
+            self.commonest = self._values[0]
         elif scale in NUMBERS and len(values) > MAX_VALUES:
             self._edges = _edges(values[0], values[-1])
-        span = everything.select(pl.col("time").max() - pl.col("time").min()).item() or 0
-        fitting = (name for name, (_, days) in _PERIODS.items() if span < days * _DAY * _MAX_POINTS)
-        self.period = next(fitting, "year")
-
-    @property
-    def commonest(self) -> bool | float | str | None:
-        """The category whose share the trend follows."""
-        return None if self._commonest is None else self._label(self._commonest)
 
     def of(self, table: pl.DataFrame) -> Data:
         values = table["value"].to_numpy()
@@ -54,7 +41,6 @@ class Shapes:
             "items": table["item"].n_unique(),
             "mean": finite(values.mean()) if has_mean else None,
             "distribution": self._distribution(values),
-            "trend": self._trend(table),
         }
 
     def confusion(self, pairs: pl.DataFrame, scale: Scale) -> Data | None:
@@ -91,21 +77,6 @@ class Shapes:
 
     def _labels(self, values: Sequence[float]) -> list[bool | float | str | None]:
         return [*map(self._label, values), *[None] * self._has_others]
-
-    def _trend(self, table: pl.DataFrame) -> list[Data]:
-        dated = table.select("time", "value").filter(pl.col("time").is_not_nan())
-        day = (pl.col("time") // _DAY).cast(pl.Int32).cast(pl.Date)
-        starts = dated.select(day.dt.truncate(_PERIODS[self.period][0])).to_series().to_numpy()
-        starts, periods, counts = np.unique(starts, return_inverse=True, return_counts=True)
-        values = dated["value"].to_numpy()
-        figure, amounts = "mean", values
-        if self._commonest is not None:
-            figure, amounts = "share", values == self._commonest
-        means = np.bincount(periods, amounts) / counts
-        return [
-            {"start": str(start), "ratings": int(count), "mean": None, figure: finite(mean)}
-            for start, count, mean in zip(starts, counts, means, strict=True)
-        ]
 
 
 def _edges(least: float, most: float) -> Values:
