@@ -4,6 +4,7 @@ import json
 from collections import deque
 from datetime import UTC, datetime
 from operator import itemgetter
+from urllib.parse import parse_qs, urlencode
 from uuid import UUID, uuid4
 
 from scorewire import Score
@@ -38,7 +39,10 @@ class LangSmithStandIn(LoopbackServer):
         self.repeats, self.lag, self.deleted = repeats, lag, deleted
         self.missing_runs, self.longest_text = missing_runs, longest_text
         self.projects = {"chat": str(uuid4()), "other": str(uuid4())}
+        self.agents = {("support", "PRODUCTION"): "other"}
+        self.retention = {}  # trace_tier and longlived_ttl_days, as a project shows them
         self.absent_runs = set()
+        self._server.RequestHandlerClass = _joining_repeats(self._server.RequestHandlerClass)
         self.rows, self._graves, self._late = [], [], deque()
 
     @property
@@ -66,15 +70,20 @@ class LangSmithStandIn(LoopbackServer):
 
     def handle(self, request):
         self.catch_up(until=len(self.requests))
-        if request.path == "/info":
+        if request.path in ("/info", "/api/v1/info"):
             return Reply(200, {"version": "0.18.0"})
         if request.headers.get("x-api-key") != API_KEY:
             return Reply(403, {"detail": "Forbidden"})
-        match request.method, request.path.split("/")[1:]:
+        if request.path == "/api/v1/sessions/resolutions" and request.query["kind"] == "AGENT":
+            name = self.agents.get((request.query["id"], request.query["environment"]))
+            return Reply(200, {"session_id": self.projects[name]}) if name else NOT_FOUND
+        match request.method, request.path.removeprefix("/api/v1").split("/")[1:]:
             case "GET", ["sessions"]:
-                name = request.query["name"]
-                found = [name] if name in self.projects else []
-                return Reply(200, [_project(self.projects[name], name) for name in found])
+                projects = [_project(id_, name) for name, id_ in self.projects.items()]
+                by = "name" if "name" in request.query else "id"
+                return Reply(
+                    200, [p | self.retention for p in projects if p[by] == request.query[by]]
+                )
             case "GET", ["feedback"]:
                 return self._list(request.query)
             case "POST", ["feedback"]:
@@ -142,7 +151,7 @@ class LangSmithStandIn(LoopbackServer):
     def _list(self, query):
         tests = {
             "session": lambda row, given: row["session_id"] == given,
-            "run": lambda row, given: row["run_id"] == given,
+            "run": lambda row, given: row["run_id"] in given.split(" "),
             "feedback_thread_id": lambda row, given: row["feedback_thread_id"] == given,
             "key": lambda row, given: row["key"] == given,
             "has_score": lambda row, given: (row["score"] is not None) == (given == "true"),
@@ -172,6 +181,19 @@ class LangSmithStandIn(LoopbackServer):
         if self.longest_text and len(str(kept.get("value"))) > self.longest_text:
             kept["value"] = None
         return kept
+
+
+def _joining_repeats(handler):
+    """A request's `query` holds one value for each name, and LangSmith's lists repeat the name."""
+
+    class Joining(handler):
+        def do_GET(self):
+            path, _, query = self.path.partition("?")
+            joined = {name: " ".join(values) for name, values in parse_qs(query).items()}
+            self.path = f"{path}?{urlencode(joined)}"
+            self.serve()
+
+    return Joining
 
 
 def _project(project_id, name):
@@ -212,13 +234,16 @@ def _as_score(row):
     ours = json.loads(source.pop("scorewire.score"))
     value = row["value"] if row["score"] is None else row["score"]
     on_span = (row["run_id"] or "").startswith("00000000-0000-0000")
+    span_id = UUID(row["run_id"]).hex[16:] if on_span else None
+    if ours.get("span_id") == row["run_id"]:
+        span_id = row["run_id"]
     return Score(
         id=ours["id"],
         name=row["key"],
         value=bool(value) if ours["data_type"] == "BOOLEAN" else value,
         data_type=ours["data_type"],
-        trace_id=ours["trace_id"] if on_span else row["run_id"],
-        span_id=UUID(row["run_id"]).hex[16:] if on_span else None,
+        trace_id=ours["trace_id"] if span_id else row["run_id"],
+        span_id=span_id,
         session_id=row["feedback_thread_id"],
         timestamp=datetime.fromisoformat(row["created_at"] + "Z"),
         explanation=row["comment"],

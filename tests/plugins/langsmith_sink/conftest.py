@@ -4,6 +4,13 @@ from scorewire import get_sink
 from tests.support.langsmith import LangSmithStandIn
 
 
+@pytest.fixture(autouse=True)
+def profiles(tmp_path, monkeypatch):
+    """In place of the developer's own file."""
+    monkeypatch.setenv("LANGSMITH_CONFIG_FILE", str(path := tmp_path / "config.json"))
+    return path
+
+
 @pytest.fixture
 def langsmith():
     with LangSmithStandIn() as server:

@@ -54,6 +54,7 @@ async def test_each_kind_of_score_is_created_as_the_sdk_creates_it(langsmith, si
         ({"value": 173_711.25}, {"value": 173_711.25}),
         ({"evaluator": "judge"}, {"score": 4.0, "feedback_source_type": "model"}),
         ({"trace_id": TRACE, "span_id": SPAN}, {"score": 4.0, "run_id": span_run}),
+        ({"span_id": ID}, {"score": 4.0, "run_id": ID, "trace_id": RUN}),
         ({"trace_id": None, "session_id": "c7"}, {"score": 4.0, "run_id": None, "thread_id": "c7"}),
     ]:
         await sink.record([a_score(ID, **{"trace_id": RUN} | ours)])
@@ -101,3 +102,35 @@ async def test_each_reads_what_the_other_wrote(langsmith, sink, sdk):
     made = sdk.create_feedback(RUN, "tone", value="warm", session_id=langsmith.projects["chat"])
     found = {score.id: (score.value, score.timestamp) async for score in sink.read_scores()}
     assert found == {ID: (4, time), f"langsmith:{made.id}": ("warm", made.created_at)}
+
+
+async def test_several_runs_are_listed_as_the_sdk_lists_them(langsmith, sink, sdk):
+    await sink.fetch([a_score(run, trace_id=run) for run in (RUN, ID)])
+    list(sdk.list_feedback(run_ids=[RUN, ID]))
+    ours, theirs = (r.query["run"] for r in langsmith.requests if r.path == "/feedback")
+    assert ours == theirs == f"{RUN} {ID}"
+
+
+@pytest.mark.parametrize("api_path", ["", "/api/v1"])
+async def test_a_profile_and_an_agent_lead_where_they_lead_the_sdk(
+    langsmith, profiles, monkeypatch, api_path
+):
+    from langsmith import Client, agent_address
+
+    mine = {"api_url": langsmith.url + api_path, "api_key_env": "KEY", "workspace_id": WORKSPACE}
+    profiles.write_text(json.dumps({"current_profile": "mine", "profiles": {"mine": mine}}))
+    monkeypatch.setenv("KEY", API_KEY)
+    monkeypatch.setenv("LANGSMITH_AGENT_ID", "support")
+    monkeypatch.setenv("LANGSMITH_AGENT_ENVIRONMENT", "production")
+    async with get_sink("langsmith") as sink:
+        assert langsmith.url in repr(sink)
+        await sink.record([a_score(trace_id=RUN)])
+    ours = last(langsmith, "GET", "/api/v1/sessions/resolutions")
+    for part in ("ID", "ENVIRONMENT"):  # the SDK would remember them for later tests
+        monkeypatch.delenv(f"LANGSMITH_AGENT_{part}")
+    sdk = Client(auto_batch_tracing=False)
+    assert sdk.api_url.startswith(langsmith.url)
+    resolved = await sdk.sessions.resolve(**agent_address("support", "production"))
+    sdk.close()
+    assert ours == last(langsmith, "GET", "/api/v1/sessions/resolutions")
+    assert langsmith.rows[0]["session_id"] == resolved.session_id == langsmith.projects["other"]

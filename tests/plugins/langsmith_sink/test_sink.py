@@ -20,6 +20,7 @@ async def listed(sink, **options):
     [
         ({"trace_id": TRACE}, "give a span_id too"),
         ({"trace_id": TRACE, "session_id": "chat-7"}, "give a span_id too"),
+        ({"trace_id": RUN, "span_id": "12345"}, "give 16 hex digits"),
         ({"trace_id": None}, "needs a target"),
         ({"trace_id": None, "session_id": "a\0"}, "no NUL"),
         ({"trace_id": RUN, "value": "", "data_type": "TEXT"}, "no empty text"),
@@ -52,12 +53,20 @@ async def test_a_label_that_comes_back_as_a_number_is_still_text(langsmith, sink
 
 @pytest.mark.parametrize(
     "change",
-    [{"name": "review.stars"}, {"value": True, "data_type": "BOOLEAN"}, {"span_id": SPAN}],
+    [
+        {"name": "review.stars"},
+        {"value": True, "data_type": "BOOLEAN"},
+        {"span_id": SPAN},
+        {"source": {"actor": "ann", "email": ""}},
+        {"source": {"actor": "pseudonym", "email": "ann@example.com"}},
+    ],
     ids=str,
 )
 async def test_what_no_update_can_change_is_replaced(langsmith, sink, change):
-    await sink.record([a_score(trace_id=RUN, timestamp=TIME)])
-    await sink.record([changed := a_score(trace_id=RUN, timestamp=TIME, **change)])
+    first = {"trace_id": RUN, "timestamp": TIME}
+    first["source"] = {"actor": "ann", "email": "ann@example.com"}
+    await sink.record([a_score(**first)])
+    await sink.record([changed := a_score(**first | change)])
     assert await langsmith.recorded() == [changed]
 
 
@@ -177,7 +186,10 @@ async def test_the_usual_variables_apply(langsmith, monkeypatch, prefix):
     assert (sink.max_batch, sink.concurrency, API_KEY in repr(sink)) == (1, 2, False)
 
 
-@pytest.mark.parametrize("option", [{"concurrency": 0}, {"patience": -1}, {"delete_delay": "inf"}])
+@pytest.mark.parametrize(
+    "option",
+    [{"concurrency": 0}, {"patience": -1}, {"delete_delay": "inf"}, {"lookback_days": "0"}],
+)
 def test_an_unusable_option_is_named(langsmith, option):
     with pytest.raises(InvalidOption, match=next(iter(option))):
         get_sink("langsmith", **langsmith.options | option)

@@ -1,7 +1,7 @@
 """The sink is right whichever way LangSmith behaves where nobody has said how it does."""
 
 import math
-from datetime import UTC, datetime
+from contextlib import nullcontext
 
 import pytest
 
@@ -37,10 +37,15 @@ def values(langsmith):
 async def test_the_contract(switches):
     with LangSmithStandIn(**switches) as langsmith:
         options = langsmith.options | {"patience": 1}
+
+        async def recorded():
+            langsmith.catch_up()
+            return await langsmith.recorded()
+
         async with get_sink("langsmith", **options) as sink:
             await check_score_sink(
                 sink,
-                langsmith.recorded,
+                recorded,
                 trace_id=RUN,
                 open_sink=lambda: get_sink("langsmith", **options),
             )
@@ -49,11 +54,11 @@ async def test_the_contract(switches):
 
 @pytest.mark.parametrize("lag", [0, 2])
 @pytest.mark.parametrize("repeats", REPEATS)
-async def test_a_repeat_an_edit_and_a_delete_each_show_on_return(langsmith, sink, repeats, lag):
+async def test_a_repeat_and_an_edit_leave_one_row_and_a_delete_none(langsmith, sink, repeats, lag):
     langsmith.repeats, langsmith.lag = repeats, lag
     for value, explanation in [(4, "Why."), (4, "Why."), (0, None)]:
         await sink.record([on_run(value=value, explanation=explanation)])
-        assert [(row["score"], row["comment"]) for row in langsmith.rows] == [(value, explanation)]
+        assert values(langsmith) == [(value, explanation)]
     await sink.delete(on_run())
     assert langsmith.rows == []
 
@@ -61,17 +66,14 @@ async def test_a_repeat_an_edit_and_a_delete_each_show_on_return(langsmith, sink
 @pytest.mark.parametrize("repeats", REPEATS)
 async def test_the_edit_wins_over_a_first_version_that_shows_very_late(langsmith, sink, repeats):
     langsmith.repeats, langsmith.lag = repeats, math.inf
-    with pytest.raises(TargetsMissing, match="does not show it"):
-        await sink.record([on_run(value=1)])
-
-    def catch_up_after_the_second_post(_):
-        if len(langsmith.bodies("POST")) == 2 and langsmith.requests[-1].method == "GET":
-            langsmith.lag = 0
-            langsmith.catch_up()
-
-    langsmith.fault = catch_up_after_the_second_post
-    await sink.record([on_run(value=2, revision=1)])
-    assert set(values(langsmith)) == {(2, None)}
+    await sink.record([on_run(value=1)])
+    with pytest.raises(TargetsMissing) if repeats == "conflicts" else nullcontext():
+        await sink.record([on_run(value=2, revision=1)])
+    langsmith.lag = 0
+    langsmith.catch_up()
+    [stored] = await sink.fetch([edit := on_run(value=2, revision=1)])
+    if stored.value != edit.value:  # as the mirror does
+        await sink.record([edit])
     assert [score.value async for score in sink.read_scores()] == [2]
     await sink.delete(on_run())
     assert values(langsmith) == []
@@ -80,8 +82,7 @@ async def test_the_edit_wins_over_a_first_version_that_shows_very_late(langsmith
 async def test_an_edit_that_shows_very_late_does_not_outlast_the_next(langsmith, sink):
     await sink.record([on_run(value=1)])
     langsmith.lag = math.inf
-    with pytest.raises(TargetsMissing, match="may be behind"):
-        await sink.record([on_run(value=2, revision=1)])
+    await sink.record([on_run(value=2, revision=1)])
     await sink.record([on_run(value=1, revision=2)])
     assert values(langsmith) == [(1, None)]
 
@@ -125,9 +126,30 @@ async def test_a_deleted_id_is_stored_again_or_reported(langsmith, sink, deleted
     if deleted in ("is_gone", "comes_back"):
         await sink.record([on_run(value=2), on_run("s2", value=2)])
         assert values(langsmith) == [(2, None)] * 2
-    else:
+    elif deleted == "conflicts":
         with pytest.raises(TargetsMissing, match=r"s1: .* once deleted"):
             await sink.record([on_run(value=2)])
+    else:
+        await sink.record([on_run(value=2)])
+        assert await sink.fetch([on_run()]) == []
+
+
+async def test_a_replacement_that_langsmith_ignores_is_reported(langsmith, sink):
+    langsmith.deleted = "is_ignored"
+    await sink.record([on_run(source={"email": "ann@example.com"})])
+    with pytest.raises(TargetsMissing, match="does not show it"):
+        await sink.record([on_run(source={"email": ""})])
+
+
+async def test_what_a_queued_write_brings_back_goes_when_it_is_confirmed(langsmith, sink):
+    langsmith.deleted = "comes_back"
+    await sink.record([on_run()])
+    await sink.delete(on_run())
+    langsmith.lag = math.inf
+    await sink.record([later := on_run("s2")])
+    assert values(langsmith) == [(4, None), (None, None)]
+    assert [score.id for score in await sink.fetch([on_run(), later])] == ["s2"]
+    assert values(langsmith) == [(4, None)]
 
 
 async def test_a_new_confidence_does_not_risk_the_id(langsmith, sink):
@@ -141,13 +163,22 @@ async def test_a_new_confidence_does_not_risk_the_id(langsmith, sink):
 async def test_a_score_on_a_missing_run_is_stored_or_waits(langsmith, sink, missing_runs):
     langsmith.missing_runs, langsmith.absent_runs = missing_runs, {RUN}
     scores = [on_run(), on_run("s2", trace_id=None, session_id="chat-7")]
-    if missing_runs != "kept":
-        with pytest.raises(TargetsMissing) as caught:
-            await sink.record(scores)
-        assert (list(caught.value.reasons), len(langsmith.rows)) == (["s1"], 1)
-        langsmith.absent_runs.clear()
+    with pytest.raises(TargetsMissing, match="s1") if missing_runs == "refused" else nullcontext():
+        await sink.record(scores)
+    stored = [score.id for score in await sink.fetch(scores)]
+    assert stored == (["s1", "s2"] if missing_runs == "kept" else ["s2"])
+    langsmith.absent_runs.clear()
     await sink.record(scores)
     assert values(langsmith) == [(4, None)] * 2
+
+
+async def test_a_score_on_a_missing_run_holds_no_lane(langsmith, sink):
+    langsmith.missing_runs, langsmith.absent_runs = "dropped", {RUN}
+    await sink.record([on_run()])
+    assert [request.method for request in langsmith.requests][-2:] == ["POST", "GET"]
+    assert (
+        langsmith.requests[-1].path == "/feedback"
+    )  # a look for ghosts, and no wait for the score
 
 
 async def test_a_rate_limit_stops_a_write_and_delays_a_listing(langsmith, sink):
@@ -172,21 +203,16 @@ async def test_a_value_past_a_limit_is_refused_by_name_without_quoting_it(langsm
     assert values(langsmith) == [(4, None)]
 
 
-async def test_text_that_langsmith_cuts_counts_as_stored(langsmith, sink):
+async def test_text_that_langsmith_cuts_or_drops_is_not_confirmed(langsmith, sink):
     langsmith.longest_text = 300
-    for letter in "ab":
-        await sink.record([on_run(explanation=letter * 1000, timestamp=datetime.now(UTC))])
-        assert values(langsmith) == [(4, letter * 300)]
-
-
-async def test_a_value_that_langsmith_drops_is_not_delivered(langsmith, sink):
-    langsmith.longest_text = 300
-    with pytest.raises(TargetsMissing, match="too long"):
-        await sink.record([on_run(value="a" * 301, data_type="TEXT")])
+    scores = [on_run(explanation="a" * 301), on_run("s2", value="a" * 301, data_type="TEXT")]
+    await sink.record(scores)
+    [stored] = await sink.fetch(scores)
+    assert stored.explanation != sink.as_stored(scores[0]).explanation
 
 
 async def test_verify_finds_only_real_differences_and_repairs_them(langsmith, sink, workspace):
-    langsmith.deleted, langsmith.longest_text = "comes_back", 300
+    langsmith.deleted = "comes_back"
     numbers = [1 / 3, 1e-6, 123_456.789012, 4]
     await workspace.record([on_run(str(n), value=n, explanation="a\0" * 400) for n in numbers])
     await (mirror := quick_mirror(workspace, sink)).drain()

@@ -1,6 +1,5 @@
 """Scores as LangSmith's feedback, and back."""
 
-import math
 import re
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -27,7 +26,9 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _OUR_IDS = UUID("b1f3c0de-6a52-4c8e-9d17-3e5f0a7c24d9")  # stored in backends: it must never change
 _LARGEST_SCORE = 99_999.9999
 _DECIMALS = 4
-_SHORTEST_CUT = 250
+_SPAN_ID = re.compile(r"[0-9a-f]{16}")
+_IN_METADATA = ("data_type", "trace_id", "span_id", "session_id")
+_JUDGE = ("evaluator", "version", "confidence")
 
 
 class Place(NamedTuple):
@@ -43,27 +44,31 @@ def place_of(feedback: Json) -> Place:
     return Place(feedback["key"], run, None if run else feedback.get("feedback_thread_id"))
 
 
-def feedback_id(score_id: str) -> str:
-    return score_id if _UUID.fullmatch(score_id) else str(uuid5(_OUR_IDS, score_id))
+def own_ids(score_id: str, project_id: str) -> tuple[str, str]:
+    """A score's usual feedback id, and the one for a project that finds the first taken.
+
+    Ids span LangSmith's workspace, and feedback cannot move from one project to another.
+    """
+    usual = score_id if _UUID.fullmatch(score_id) else str(uuid5(_OUR_IDS, score_id))
+    return usual, str(uuid5(_OUR_IDS, f"{project_id}/{usual}"))
 
 
-def feedback_ids(score_id: str) -> list[str]:
+def possible_ids(score_id: str, project_id: str) -> list[str]:
     """Where a score may be: where we would put it, or where someone made it in LangSmith."""
     theirs = score_id.removeprefix(_STRANGERS)
     is_theirs = theirs != score_id and _UUID.fullmatch(theirs)
-    return [feedback_id(score_id), *([theirs] if is_theirs else [])]
+    return [*own_ids(score_id, project_id), *([theirs] if is_theirs else [])]
 
 
-def feedback_of(score: Score) -> Json:
-    """All but the project. Raises `ScoresRejected` for a score that LangSmith has no place for."""
+def feedback_of(score: Score, extend_retention: bool) -> Json:
+    """All but the ids. Raises `ScoresRejected` for a score that LangSmith has no place for."""
     time = (score.timestamp or datetime.now(UTC)).astimezone(UTC).isoformat()
     content = content_of(score)
     if content["value"] == "":
         raise ScoresRejected({score.id: "LangSmith keeps no empty text; leave the field out"})
     return {
-        "id": feedback_id(score.id),
         "key": _storable(score.name),
-        **_target(score),
+        **target_of(score),
         **{part: held for part, held in content.items() if held is not None},
         "created_at": time,
         "modified_at": time,
@@ -71,8 +76,7 @@ def feedback_of(score: Score) -> Json:
             "type": "api" if score.evaluator is None else "model",
             "metadata": {_storable(k): _storable(v) for k, v in pack_metadata(score).items()},
         },
-        # LangSmith's default moves the trace to the longer retention tier, which costs more.
-        "extend_trace_retention": False,
+        "extend_trace_retention": extend_retention,
     }
 
 
@@ -87,18 +91,30 @@ def content_of(score: Score) -> Json:
     return content | {"score": round(score.value, _DECIMALS)}
 
 
-def shows(held: Json, content: Json, *, or_cut: bool = False) -> bool:
-    return all(_is_kept(sent, held.get(part), or_cut) for part, sent in content.items())
+def as_stored(score: Score) -> Score:
+    content = content_of(score)
+    return score.model_copy(
+        update={
+            "name": _storable(score.name),
+            "value": content["value"] if content["score"] is None else content["score"],
+            "explanation": content["comment"],
+            "source": {_storable(key): _storable(text) for key, text in score.source.items()},
+        }
+    )
+
+
+def is_blank(held: Json) -> bool:
+    return all(held.get(part) in (None, "") for part in BLANK)
 
 
 def is_updatable(held: Json, wanted: Json) -> bool:
-    """An update changes neither the key, nor the target, nor the data type in the metadata."""
-    return place_of(held) == place_of(wanted) and _data_type(held) == _data_type(wanted)
+    """An update changes neither the key, nor the target, nor the metadata."""
+    return _fixed_parts(held) == _fixed_parts(wanted)
 
 
 def is_ghost(held: Json) -> bool:
     """Whether this is feedback of ours that we blanked and deleted, and that has come back."""
-    return shows(held, BLANK) and _data_type(held) is not None
+    return is_blank(held) and bool(_unpacked(held)[1])
 
 
 def score_of(held: Json) -> Score | None:
@@ -121,12 +137,17 @@ def score_of(held: Json) -> Score | None:
     return score_from_row("LangSmith", metadata, **usual | fields | typed_value(value, data_type))
 
 
-def _target(score: Score) -> Json:
-    if score.span_id:  # LangSmith makes a run's id from an OpenTelemetry span's in this way
-        return {"run_id": str(UUID(int=int(score.span_id, 16)))}
-    if score.trace_id and _UUID.fullmatch(score.trace_id.lower()):
-        return {"run_id": score.trace_id.lower()}
-    if score.trace_id:
+def target_of(score: Score) -> Json:
+    span, trace = (score.span_id or "").lower(), (score.trace_id or "").lower()
+    if _SPAN_ID.fullmatch(span):  # LangSmith makes a run's id from an OpenTelemetry span's so
+        return {"run_id": str(UUID(int=int(span, 16)))}
+    if _UUID.fullmatch(span):  # naming the trace spares LangSmith a search for the run
+        return {"run_id": span} | ({"trace_id": trace} if _UUID.fullmatch(trace) else {})
+    if span:
+        reason = "LangSmith knows no run by this span_id; give 16 hex digits, or a run's UUID"
+    elif _UUID.fullmatch(trace):
+        return {"run_id": trace}
+    elif trace:
         reason = (
             "LangSmith knows no run by this trace_id alone; give a span_id too, "
             "or a run's UUID, with its hyphens, as the trace_id"
@@ -143,11 +164,15 @@ def _target(score: Score) -> Json:
 def _unpacked(held: Json) -> tuple[Json, Json]:
     """Our metadata and fields, or nothing if the feedback is someone else's."""
     metadata, fields = unpack_metadata((held.get("feedback_source") or {}).get("metadata") or {})
-    return (metadata, fields) if fields and feedback_id(fields["id"]) == held["id"] else ({}, {})
+    is_ours = fields and held["id"] in own_ids(fields["id"], held.get("session_id") or "")
+    return (metadata, fields) if is_ours else ({}, {})
 
 
-def _data_type(held: Json) -> Any:
-    return _unpacked(held)[1].get("data_type")
+def _fixed_parts(feedback: Json) -> tuple[Any, ...]:
+    """A judge's details are left out: a new confidence is not worth deleting the feedback for."""
+    metadata, fields = _unpacked(feedback)
+    source = {key: text for key, text in metadata.items() if text and key not in _JUDGE}
+    return place_of(feedback), source, *map(fields.get, _IN_METADATA)
 
 
 def _author(held: Json) -> Json:
@@ -164,15 +189,6 @@ def _strangers_target(held: Json) -> Json:
     if run.startswith("00000000-0000-0000-"):
         return {"trace_id": held.get("trace_id") or run, "span_id": UUID(run).hex[16:]}
     return {"trace_id": run}
-
-
-def _is_kept(sent: Any, kept: Any, or_cut: bool) -> bool:
-    if sent is None or kept is None:
-        return sent is None and kept in (None, "")
-    if not isinstance(sent, str):
-        return isinstance(kept, int | float) and math.isclose(sent, kept, rel_tol=1e-12)
-    text = _as_text(kept)
-    return text == sent or (or_cut and len(text) >= _SHORTEST_CUT and sent.startswith(text))
 
 
 def _as_text(value: Any) -> str:

@@ -8,55 +8,39 @@ from typing import Any
 import httpx
 from pydantic_core import from_json
 
-from scorewire import (
-    HttpConnection,
-    HttpReply,
-    InvalidOption,
-    ScoresRejected,
-    SinkUnavailable,
-    TargetsMissing,
-    first_variable,
-)
+from scorewire import HttpConnection, HttpReply, ScoresRejected, SinkUnavailable, TargetsMissing
 from scorewire_langsmith.feedback import Json
+from scorewire_langsmith.settings import Agent, Login
 
-_CLOUD = "https://api.smith.langchain.com"
 _PAGE_LENGTH = 100
 _OVERLAP = 10
 _IDS_REMEMBERED = 1000
+_TAKEN = (
+    "LangSmith has its id, but does not show it: "
+    "it may be behind, or keep an id that was once deleted"
+)
 
 
 class Project:
     """A tracing project's feedback. Methods that write take the id of the score to blame."""
 
-    def __init__(
-        self,
-        base_url: str | None,
-        api_key: str | None,
-        workspace_id: str | None,
-        name: str | None,
-        timeout: float,
-    ) -> None:
-        url = base_url or _setting("ENDPOINT") or _CLOUD
-        headers = {
-            "x-api-key": api_key or _setting("API_KEY"),
-            "x-tenant-id": workspace_id or _setting("WORKSPACE_ID"),
-        }
-        if not headers["x-api-key"] and url.rstrip("/").endswith(".langchain.com"):
-            raise InvalidOption(
-                "LangSmith needs a key; set the option api_key, or LANGSMITH_API_KEY"
-            )
-        headers = {header: value for header, value in headers.items() if value}
+    def __init__(self, login: Login, name: str | Agent, timeout: float) -> None:
         self.http = HttpConnection(
-            "LangSmith", url, client=httpx.Client, timeout=timeout, headers=headers
+            "LangSmith", login.url, client=httpx.Client, timeout=timeout, headers=login.headers
         )
-        self.name = name or _setting("PROJECT") or _setting("SESSION") or "default"
+        self.name = name
+        self._api = login.api_path
         self._id: str | None = None
 
     async def id(self, *, patient: bool = False) -> str:
         """Also proves the URL and the key right, without which a 404 would mean nothing."""
-        if known := self._id:
-            return known
-        params = {"limit": 1, "name": self.name, "include_stats": "false"}
+        return self._id or str((await self.look_up(patient=patient))["id"])
+
+    async def look_up(self, *, patient: bool = False) -> Json:
+        which: Json = {"name": self.name}
+        if isinstance(self.name, Agent):
+            which = {"id": await self._resolve(self.name, patient)}
+        params = {"limit": 1, **which, "include_stats": "false"}
         projects = await self._rows("/sessions", params, patient)
         if not projects:
             raise SinkUnavailable(
@@ -64,14 +48,15 @@ class Project:
                 "set the option project, or LANGSMITH_PROJECT"
             )
         self._id = str(projects[0]["id"])
-        return self._id
+        return projects[0]
 
     def look_up_again(self) -> None:
         """A project that is deleted and made again has a new id."""
         self._id = None
 
     async def get(self, feedback_id: str) -> Json | None:
-        reply = await self.http.request("GET", f"/feedback/{feedback_id}")
+        """The feedback with this id, in whichever of the workspace's projects it is."""
+        reply = await self.http.request("GET", f"{self._api}/feedback/{feedback_id}")
         if _is_absent(reply):
             return None
         if reply.status != 200 or reply.json().get("id") != feedback_id:
@@ -79,20 +64,24 @@ class Project:
         return reply.json()
 
     async def create(self, score_id: str, feedback: Json) -> None:
-        body = feedback | {"session_id": await self.id()}
-        reply = await self.http.request("POST", "/feedback", json=body)
+        reply = await self.http.request("POST", f"{self._api}/feedback", json=feedback)
         if _is_absent(reply):
             raise TargetsMissing({score_id: f"LangSmith lacks its target: {self._words(reply)}"})
-        if reply.status != 409:  # an earlier attempt got through, but does not show yet
-            self._require_success(score_id, reply)
+        if reply.status == 409:
+            raise TargetsMissing({score_id: _TAKEN})
+        self._require_success(score_id, reply)
 
-    async def update(self, score_id: str, feedback_id: str, content: Json) -> None:
-        reply = await self.http.request("PATCH", f"/feedback/{feedback_id}", json=content)
-        if not _is_absent(reply):
-            self._require_success(score_id, reply)
+    async def update(self, score_id: str, feedback_id: str, content: Json) -> bool:
+        """False if the feedback has gone."""
+        path = f"{self._api}/feedback/{feedback_id}"
+        reply = await self.http.request("PATCH", path, json=content)
+        if _is_absent(reply):
+            return False
+        self._require_success(score_id, reply)
+        return True
 
     async def delete(self, feedback_id: str) -> None:
-        reply = await self.http.request("DELETE", f"/feedback/{feedback_id}")
+        reply = await self.http.request("DELETE", f"{self._api}/feedback/{feedback_id}")
         if not _is_absent(reply) and not _is_success(reply):
             raise self.http.unavailable(reply)
 
@@ -114,8 +103,22 @@ class Project:
                 return
             offset += _PAGE_LENGTH - _OVERLAP
 
+    async def _resolve(self, agent: Agent, patient: bool) -> str:
+        params = {"kind": "AGENT", "id": agent.id, "environment": agent.environment.upper()}
+        reply = await self.http.request(
+            "GET", "/api/v1/sessions/resolutions", params=params, patient=patient
+        )
+        if reply.status == 404:
+            raise SinkUnavailable(
+                f"LangSmith has no agent {agent.id!r} in {agent.environment!r}; check "
+                "LANGSMITH_AGENT_ID and LANGSMITH_AGENT_ENVIRONMENT, or set the option project"
+            )
+        if reply.status != 200 or "session_id" not in reply.json():
+            raise self.http.unavailable(reply)
+        return str(reply.json()["session_id"])
+
     async def _rows(self, path: str, params: Json, patient: bool) -> list[Json]:
-        reply = await self.http.request("GET", path, params=params, patient=patient)
+        reply = await self.http.request("GET", self._api + path, params=params, patient=patient)
         rows: Any = None
         with suppress(ValueError):
             rows = from_json(reply.body)
@@ -150,8 +153,3 @@ def _is_absent(reply: HttpReply) -> bool:
 
 def _is_success(reply: HttpReply) -> bool:
     return 200 <= reply.status < 300 and "html" not in reply.headers.get("content-type", "")
-
-
-def _setting(name: str) -> str:
-    """LangSmith's own client takes the quotes off too, which `docker --env-file` leaves on."""
-    return first_variable(f"LANGSMITH_{name}", f"LANGCHAIN_{name}").strip("\"'")
