@@ -1,7 +1,7 @@
 """An OTLP/HTTP logs receiver that decodes real protobuf."""
 
 import gzip
-from datetime import UTC, datetime, timedelta
+import time
 
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
@@ -13,6 +13,11 @@ from scorewire import Score
 from tests.support.server import LoopbackServer, Reply
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
+TOO_OLD = Reply(
+    400,
+    Status(message="entry has timestamp too old").SerializeToString(),
+    {"Content-Type": "application/octet-stream"},
+)
 
 
 def attributes_of(message):
@@ -37,17 +42,23 @@ class OtlpReceiver(LoopbackServer):
         self.endpoint = f"{self.url}/v1/logs"
         self.records = []
         self.resource = {}
+        self.oldest_seconds = None  # as Loki, which keeps the rest of a request that it refuses
 
     def handle(self, request):
         if request.path != "/v1/logs":
             return Reply(404)
         is_gzip = request.headers.get("content-encoding") == "gzip"
         body = gzip.decompress(request.body) if is_gzip else request.body
+        floor = (time.time() - self.oldest_seconds) * 1e9 if self.oldest_seconds else 0
+        reply = Reply(200, b"", PROTOBUF)
         for resource_logs in ExportLogsServiceRequest.FromString(body).resource_logs:
             self.resource = attributes_of(resource_logs.resource)
             for scope_logs in resource_logs.scope_logs:
-                self.records += scope_logs.log_records
-        return Reply(200, b"", PROTOBUF)
+                recent = [each for each in scope_logs.log_records if each.time_unix_nano >= floor]
+                self.records += recent
+                if len(recent) < len(scope_logs.log_records):
+                    reply = TOO_OLD
+        return reply
 
     async def recorded(self):
         """The standing scores, as a consumer of the event stream would work them out."""
@@ -72,10 +83,10 @@ def _as_score(record, attributes):
         name=attributes["gen_ai.evaluation.name"],
         value=value,
         data_type=data_type,
-        trace_id=record.trace_id.hex(),
-        span_id=record.span_id.hex(),
+        trace_id=attributes.get("scorewire.trace_id", record.trace_id.hex()),
+        span_id=attributes.get("scorewire.span_id", record.span_id.hex()),
         session_id=attributes.get("session.id"),
-        timestamp=datetime(1970, 1, 1, tzinfo=UTC) + timedelta(0, 0, record.time_unix_nano // 1000),
+        timestamp=attributes.get("scorewire.score.timestamp"),
         evaluator=attributes.get("scorewire.evaluator.name"),
         version=attributes.get("scorewire.evaluator.version"),
         confidence=attributes.get("scorewire.confidence"),

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 import sysconfig
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -31,9 +31,7 @@ async def test_it_keeps_the_contract(sink, otlp):
 async def test_an_event_is_on_the_judged_span_at_the_scores_time(sink, otlp):
     judge = {"evaluator": "judge", "version": "1", "confidence": 0.5, "source": {"a": "b"}}
     moment = datetime(2026, 1, 1, 0, 0, 0, 123_457, UTC)
-    await sink.record(
-        [a_score(span_id=SPAN, session_id="s", timestamp=moment, revision=3, **judge)]
-    )
+    await sink.record([a_score(span_id=SPAN, session_id="s", timestamp=moment, **judge)])
     [record] = otlp.records
     assert (record.event_name, record.time_unix_nano) == (
         "gen_ai.evaluation.result",
@@ -45,7 +43,8 @@ async def test_an_event_is_on_the_judged_span_at_the_scores_time(sink, otlp):
         "gen_ai.evaluation.score.value": 4.0,
         "session.id": "s",
         "scorewire.score.id": "s1",
-        "scorewire.score.revision": 3,
+        "scorewire.score.revision": 0,
+        "scorewire.score.timestamp": "2026-01-01T00:00:00.123457+00:00",
         "scorewire.evaluator.name": "judge",
         "scorewire.evaluator.version": "1",
         "scorewire.confidence": 0.5,
@@ -67,6 +66,61 @@ async def test_a_trace_id_that_is_not_hex_becomes_an_attribute(sink, otlp):
     await sink.record([a_score(trace_id="My Trace")])
     assert otlp.records[0].trace_id == b""
     assert attributes_of(otlp.records[0])["scorewire.trace_id"] == "My Trace"
+
+
+@pytest.mark.parametrize("span_id", ["12345", "0196f3a2-7c1e-7d30-9b1a-3f5c2e8d4a61"])
+async def test_another_vendors_span_id_becomes_an_attribute(sink, otlp, span_id):
+    await sink.record([a_score(span_id=span_id)])
+    [record] = otlp.records
+    assert (record.trace_id.hex(), record.span_id) == (TRACE, b"")
+    assert attributes_of(record)["scorewire.span_id"] == span_id
+
+
+async def test_a_score_that_is_too_old_for_loki_is_rejected_alone(sink, otlp):
+    otlp.oldest_seconds = 3600
+    old = a_score("old", timestamp=datetime.now(UTC) - timedelta(days=8))
+    with pytest.raises(ScoresRejected) as raised:
+        await sink.record([*many_scores(99, timestamp=datetime.now(UTC)), old])
+    assert raised.value.reasons == {
+        "old": "the OTLP receiver refused its request: entry has timestamp too old"
+    }
+    assert len(otlp.records) == 99
+
+
+@pytest.mark.parametrize(("revision", "options"), [(1, {}), (0, {"date_when_sent": "true"})])
+async def test_an_edit_or_a_backfill_is_dated_when_it_is_sent(otlp, revision, options):
+    otlp.oldest_seconds = 60
+    old = a_score(timestamp=datetime.now(UTC) - timedelta(days=8), revision=revision)
+    await get_sink("otel", endpoint=otlp.endpoint, **options).record([old])
+    assert await otlp.recorded() == [old]
+
+
+@pytest.mark.parametrize(
+    "body", [b"", b"Client sent an HTTP request to an HTTPS server.\n", {"message": "Bad"}]
+)
+async def test_a_400_that_is_no_status_is_an_outage(sink, otlp, body):
+    otlp.fault = Reply(400, body)
+    with pytest.raises(SinkUnavailable):
+        await sink.record([a_score()])
+
+
+def test_the_destination_has_the_tenant_and_no_secret(otlp):
+    def destination(**options):
+        return get_sink("otel", **{"endpoint": otlp.endpoint} | options).destination
+
+    with_secrets = otlp.endpoint.replace("//", "//user:hunter2@") + "?key=hunter2"
+    assert destination(endpoint=with_secrets, headers="x-key=hunter2") == otlp.endpoint
+    assert destination(tenant="prod") == f"{otlp.endpoint} (tenant prod)"
+    assert destination(headers={"X-Scope-OrgID": "prod"}) == destination(tenant="prod")
+
+
+def test_a_setting_for_grpc_is_not_ignored_in_silence(otlp, monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", otlp.url)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    get_sink("otel", endpoint=otlp.endpoint)
+    assert not caplog.records
+    get_sink("otel")
+    assert f"is grpc, but scores go by OTLP/HTTP to {otlp.endpoint}" in caplog.text
 
 
 async def test_a_deletion_names_the_score_and_not_its_text(sink, otlp):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from scorewire import Score, ScoresRejected, latest_by_id
 
 _HEX_TRACE_ID = re.compile(r"[0-9a-f]{32}")
+_HEX_SPAN_ID = re.compile(r"[0-9a-f]{16}")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -24,11 +25,19 @@ class Event(NamedTuple):
     attributes: Attributes
 
 
-def result_events(scores: Sequence[Score], target: str | None) -> list[Event]:
-    """One `gen_ai.evaluation.result` event per id, at the score's time."""
+def result_events(scores: Sequence[Score], target: str | None, date_when_sent: bool) -> list[Event]:
+    """One `gen_ai.evaluation.result` event per id.
+
+    An edit is dated now, since log stores such as Loki refuse an entry that is far behind the rest.
+    """
     now = time.time_ns()
     events = [
-        _event(score, "gen_ai.evaluation.result", _nanoseconds(score, now), _result(score, target))
+        _event(
+            score,
+            "gen_ai.evaluation.result",
+            now if date_when_sent or score.revision else _nanoseconds(score, now),
+            _result(score, target),
+        )
         for score in latest_by_id(scores)
     ]
     if out_of_range := [event.score_id for event in events if not 0 <= event.nanoseconds < 2**64]:
@@ -46,13 +55,13 @@ def _event(score: Score, name: str, nanoseconds: int, attributes: Attributes) ->
     attributes["scorewire.score.id"] = score.id
     if score.session_id:
         attributes["session.id"] = score.session_id
-    if score.trace_id is None or _HEX_TRACE_ID.fullmatch(score.trace_id):
-        return Event(score.id, name, nanoseconds, score.trace_id, score.span_id, attributes)
-    # OTLP has room for hex trace ids only.
-    attributes["scorewire.trace_id"] = score.trace_id
-    if score.span_id:
-        attributes["scorewire.span_id"] = score.span_id
-    return Event(score.id, name, nanoseconds, None, None, attributes)
+    # A record has room for OpenTelemetry's ids only. Other vendors' go in attributes.
+    trace_id, span_id = score.trace_id, score.span_id
+    if trace_id and not _HEX_TRACE_ID.fullmatch(trace_id):
+        attributes["scorewire.trace_id"], trace_id = trace_id, None
+    if span_id and not (trace_id and _HEX_SPAN_ID.fullmatch(span_id)):
+        attributes["scorewire.span_id"], span_id = span_id, None
+    return Event(score.id, name, nanoseconds, trace_id, span_id, attributes)
 
 
 def _result(score: Score, target: str | None) -> Attributes:
@@ -67,6 +76,7 @@ def _result(score: Score, target: str | None) -> Attributes:
     for key, value in (
         ("gen_ai.evaluation.explanation", score.value if is_text else score.explanation),
         ("scorewire.explanation", score.explanation if is_text else None),
+        ("scorewire.score.timestamp", score.timestamp.isoformat() if score.timestamp else None),
         ("gen_ai.evaluation.target", target),
         ("scorewire.evaluator.name", score.evaluator),
         ("scorewire.evaluator.version", score.version),

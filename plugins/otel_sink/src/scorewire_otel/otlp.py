@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+import httpx
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
+    ExportLogsPartialSuccess,
     ExportLogsServiceRequest,
     ExportLogsServiceResponse,
 )
@@ -14,9 +17,10 @@ from opentelemetry.sdk.resources import Resource
 
 from scorewire import HttpReply, ScoresRejected, SinkUnavailable, find_refused, run_blocking
 from scorewire_otel.events import Event
-from scorewire_otel.settings import connect, sdk_is_disabled
+from scorewire_otel.settings import connect, find_headers, sdk_is_disabled
 
 _EVENTS_PER_REQUEST = 512
+_OLD_NANOSECONDS = 50 * 60 * 10**9  # Loki refuses what is an hour behind its stream
 _SAMPLED = 1
 _INVALID_ARGUMENT = 3
 
@@ -25,16 +29,24 @@ class OtlpTransport:
     def __init__(
         self, endpoint: str | None, headers: Mapping[str, str] | str | None, timeout: float | None
     ) -> None:
+        headers = find_headers(headers)
         self._connection, self._compress = connect(endpoint, headers, timeout)
         self._resource = Resource.create().attributes
-        self.destination = self._connection.url
+        self.address = str(httpx.URL(self._connection.url))
+        self.tenant = headers.get("x-scope-orgid")  # as Loki and its kin name theirs
 
     async def send(self, events: Sequence[Event]) -> None:
         if events and sdk_is_disabled():
             raise SinkUnavailable("OTEL_SDK_DISABLED is true, so nothing is sent; unset it")
         reasons: dict[str, str] = {}
-        for start in range(0, len(events), _EVENTS_PER_REQUEST):
-            reasons |= await find_refused(events[start : start + _EVENTS_PER_REQUEST], self._post)
+        # A refusal stands for its whole request, so old events must not share one with the rest.
+        limit = time.time_ns() - _OLD_NANOSECONDS
+        old = [event for event in events if event.nanoseconds < limit]
+        recent = [event for event in events if event.nanoseconds >= limit]
+        for alike in (old, recent):
+            for start in range(0, len(alike), _EVENTS_PER_REQUEST):
+                batch = alike[start : start + _EVENTS_PER_REQUEST]
+                reasons |= await find_refused(batch, self._post)
         if reasons:
             raise ScoresRejected(reasons)
 
@@ -58,8 +70,8 @@ class OtlpTransport:
         content_type = reply.headers.get("content-type", "")
         if reply.status == 413:
             return "it is too large for the OTLP receiver (413); shorten it, or raise the limit"
-        if reply.status == 400 and _is_status(reply, content_type):
-            return f"the OTLP receiver refused its request: {self._connection.redact(reply.text)}"
+        if reply.status == 400 and (cause := _status_message(reply, content_type)) is not None:
+            return f"the OTLP receiver refused its request: {self._connection.redact(cause)}"
         response = _parse(reply, content_type) if 200 <= reply.status < 300 else None
         if response is None:
             raise self._connection.unavailable(reply)
@@ -106,9 +118,15 @@ def _set_value(message: Any, value: Any) -> None:
             _set_value(message.array_value.values.add(), item)
 
 
-def _is_status(reply: HttpReply, content_type: str) -> bool:
-    """Whether an error is in OTLP's own form. A proxy, or a TLS port, answers 400 too."""
-    return "protobuf" in content_type or reply.json().get("code") == _INVALID_ARGUMENT
+def _status_message(reply: HttpReply, content_type: str) -> str | None:
+    """The message of an error in OTLP's own form. A proxy, or a TLS port, answers 400 too."""
+    if reply.json().get("code") == _INVALID_ARGUMENT:
+        return reply.text
+    # Loki does not label its status as protobuf. This message has the same two first fields.
+    with suppress(DecodeError):
+        if message := ExportLogsPartialSuccess.FromString(reply.body).error_message:
+            return message
+    return "" if "protobuf" in content_type else None
 
 
 def _parse(reply: HttpReply, content_type: str) -> ExportLogsServiceResponse | None:

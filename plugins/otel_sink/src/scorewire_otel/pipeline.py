@@ -16,7 +16,8 @@ _DEFAULT_TIMEOUT = 60.0
 
 
 class PipelineTransport:
-    destination = "the application's logger provider"
+    address = "the application's logger provider"
+    tenant = None
 
     def __init__(self, provider: Any, timeout: float | None) -> None:
         if not hasattr(provider, "get_logger"):
@@ -60,7 +61,7 @@ class PipelineTransport:
             await asyncio.wait_for(run_blocking(function, *args), self._timeout)
         except TimeoutError:
             raise SinkUnavailable(
-                f"{self.destination} did not export within {self._timeout:g} s"
+                f"{self.address} did not export within {self._timeout:g} s"
             ) from None
 
 

@@ -1,6 +1,7 @@
 """The standard `OTEL_EXPORTER_OTLP_*` variables, read as the Python exporter reads them."""
 
 import gzip
+import logging
 import ssl
 import zlib
 from collections.abc import Callable, Mapping
@@ -12,6 +13,8 @@ import httpx
 
 from scorewire import HttpConnection, InvalidOption, first_variable, parse_headers
 
+logger = logging.getLogger("scorewire.sinks")
+
 _DEFAULT_BASE_URL = "http://localhost:4318"
 _DEFAULT_TIMEOUT = 10.0
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
@@ -22,14 +25,13 @@ _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 
 
 def connect(
-    endpoint: str | None, headers: Mapping[str, str] | str | None, timeout: float | None
+    endpoint: str | None, headers: Mapping[str, str], timeout: float | None
 ) -> tuple[HttpConnection, Callable[[bytes], bytes]]:
     """The connection to the receiver, and the function that compresses a request's body."""
     compression = _variable("COMPRESSION").lower() or "none"
     if compression not in _COMPRESSORS:
         raise InvalidOption("OTEL_EXPORTER_OTLP_COMPRESSION must be none, gzip or deflate")
-    all_headers = _headers(_variable("HEADERS") if headers is None else headers)
-    all_headers["content-type"] = "application/x-protobuf"
+    all_headers = {**headers, "content-type": "application/x-protobuf"}
     if compression != "none":
         all_headers["content-encoding"] = compression
     url = endpoint or _endpoint()
@@ -40,7 +42,21 @@ def connect(
         timeout=_timeout() if timeout is None else timeout,
         headers=all_headers,
     )
+    # Not refused, since hosted receivers commonly serve both protocols at one address.
+    if not endpoint and _variable("PROTOCOL").lower() == "grpc":
+        logger.warning(
+            "OTEL_EXPORTER_OTLP_PROTOCOL is grpc, but scores go by OTLP/HTTP to %s; set the "
+            "option endpoint to the receiver's HTTP logs URL, usually on port 4318",
+            connection.url,
+        )
     return connection, _COMPRESSORS[compression]
+
+
+def find_headers(given: Mapping[str, str] | str | None) -> dict[str, str]:
+    headers = _variable("HEADERS") if given is None else given
+    if isinstance(headers, str):
+        return parse_headers(headers)
+    return {name.lower(): value for name, value in headers.items()}
 
 
 def sdk_is_disabled() -> bool:
@@ -62,10 +78,6 @@ def _timeout() -> float:
         return float(_variable("TIMEOUT") or _DEFAULT_TIMEOUT)
     except ValueError:
         raise InvalidOption("OTEL_EXPORTER_OTLP_TIMEOUT must be a number of seconds") from None
-
-
-def _headers(headers: Mapping[str, str] | str) -> dict[str, str]:
-    return parse_headers(headers) if isinstance(headers, str) else dict(headers)
 
 
 def _client_factory(url: str) -> Callable[[], httpx.Client]:

@@ -29,10 +29,13 @@ class OtelEventSink(Closing):
         logger_provider: Any = None,
         target: str | None = None,
         concurrency: int | None = None,
+        tenant: str | None = None,
+        date_when_sent: bool = False,
     ) -> None:
         if concurrency is not None and concurrency < 1:
             raise InvalidOption("concurrency must be 1 or more")
         self._target = target or None
+        self._date_when_sent = date_when_sent
         self.durable = logger_provider is None
         self._transport: OtlpTransport | PipelineTransport
         if logger_provider is None:
@@ -45,12 +48,16 @@ class OtelEventSink(Closing):
         else:
             self._transport = PipelineTransport(logger_provider, timeout)
             self.concurrency = 1  # more could overflow the application's queue
+        # Many receivers tell tenants apart by a secret header, which must not be stored.
+        tenant = tenant or self._transport.tenant
+        self.destination = self._transport.address + (f" (tenant {tenant})" if tenant else "")
 
     def __repr__(self) -> str:
-        return f"<OtelEventSink to {self._transport.destination}>"
+        return f"<OtelEventSink to {self._transport.address}>"
 
     async def record(self, scores: Sequence[Score], /) -> None:
-        await self._transport.send(await run_blocking(result_events, scores, self._target))
+        events = await run_blocking(result_events, scores, self._target, self._date_when_sent)
+        await self._transport.send(events)
 
     async def delete(self, score: Score, /) -> None:
         """Emit `scorewire.score.deleted`. Events that were sent cannot be taken back."""
