@@ -1,4 +1,5 @@
 import os
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -224,3 +225,19 @@ async def test_the_config_store(experiment):
                 ScoreConfig("r.many", "r", "many", "CATEGORICAL", categories=categories)
             )
         assert set(configs) <= set(await store.configs())
+
+
+async def test_as_stored_is_what_comes_back(experiment, sink):
+    odd = [
+        {"value": 1 / 3, "explanation": "\0", "session_id": "beside the trace"},
+        {"value": " a\0b ", "data_type": "TEXT", "explanation": " c\0d ", "name": " e\0f "},
+        {"value": "", "data_type": "CATEGORICAL", "source": {"actor": "g\0h", "email": ""}},
+    ]
+    trace = experiment.export()
+    await sink.record(sent := [score(trace_id=trace, **fields) for fields in odd])
+    assert await listed(sink) == {each.id: sink.as_stored(each) for each in sent}
+
+
+async def test_each_experiment_is_a_destination(mlflow, experiment, sink):
+    first = await sink.destination()
+    assert re.fullmatch(rf"{mlflow.url}, experiment {experiment.id} made at \d{{13}}", first)

@@ -204,3 +204,21 @@ async def test_a_server_without_label_schemas_is_named_as_the_cause(server):
         for call in (store.names(), store.create(ScoreConfig("r.note", "r", "note", "TEXT"))):
             with pytest.raises(SinkUnavailable, match=r"version 3\.14 or later"):
                 await call
+
+
+async def test_another_vendors_span_id_is_rejected_by_name(server, sink):
+    with pytest.raises(ScoresRejected, match="16 hex digits") as caught:
+        await sink.record([a_score("datadog", span_id="12345"), a_score(span_id=SPAN)])
+    assert (list(caught.value.reasons), len(server.writes)) == (["datadog"], 1)
+
+
+async def test_the_destination_tells_apart_workspaces_and_rebuilt_servers(server):
+    async def destination(created=1, **options):
+        server.fault = Reply(200, {"experiment": {"experiment_id": "1", "creation_time": created}})
+        return await get_sink("mlflow", base_url=server.url + "/", **options).destination()
+
+    assert await destination(token="a-key") == server.url
+    assert await destination(mlflow_workspace="default") == server.url
+    assert await destination(mlflow_workspace="team") == f"{server.url}, workspace team"
+    assert await destination(experiment="chat") == await destination(experiment_id="1")
+    assert await destination(experiment="chat") != await destination(2, experiment="chat")

@@ -74,6 +74,8 @@ async def test_only_a_refusal_in_phoenixs_own_form_rejects_a_score(server, fault
 )
 async def test_what_fails_phoenix_on_postgresql_is_cleaned_or_refused_by_name(server, odd):
     def as_on_postgresql(request):
+        if request.path == "/graphql":  # as behind a gateway that does not pass it
+            return Reply(404, b"Not Found")
         if b"\\u0000" in request.body or b"x" * 3000 in request.body:
             is_last = request.headers["connection"] == "close"
             return Reply(500, b"Internal Server Error") if is_last else RESET
@@ -141,3 +143,17 @@ async def test_reading_waits_out_rate_limits_and_never_ends_early(server):
     server.fault = as_phoenix
     with pytest.raises(SinkUnavailable, match="answered 500"):
         await anext(get_sink("phoenix", base_url=server.url).read_scores())
+
+
+def test_the_destination_is_the_server_with_its_path(server):
+    url = server.url.replace("//", "//user:hunter2@") + "/s/team/v1/traces?key=hunter2"
+    sink = get_sink("phoenix", base_url=url, project="chat", api_key="hunter2")
+    assert sink.destination == f"{server.url}/s/team"
+
+
+async def test_the_projects_of_experiments_and_their_evaluators_are_read_too(server):
+    server.fault = Reply(200, {"data": []})
+    assert [score async for score in get_sink("phoenix", base_url=server.url).read_scores()] == []
+    [request] = server.requests
+    kinds = ("experiment", "dataset_evaluator")
+    assert [request.query[f"include_{kind}_projects"] for kind in kinds] == ["true", "true"]

@@ -121,3 +121,19 @@ async def test_configs_come_back_as_phoenix_holds_them(chat):
         for config in configs:
             await store.create(config)
         assert set(await store.configs()) == configs
+
+
+async def test_as_stored_is_what_comes_back(sink, chat):
+    odd = [
+        {"value": 1 / 3, "explanation": "\0", "session_id": chat.session_id},
+        {"value": " a\0b ", "data_type": "TEXT", "explanation": " c\0d "},
+        {"value": "", "data_type": "CATEGORICAL", "source": {"actor": "e\0f", "email": ""}},
+        {"value": "", "data_type": "TEXT", "span_id": chat.span_id},
+        {"value": True, "data_type": "BOOLEAN"},
+    ]
+    sent = [
+        a_score(f"s{number}", name=f" n{number}\0 ", trace_id=chat.trace_id, **fields)
+        for number, fields in enumerate(odd)
+    ]
+    await sink.record(sent)
+    assert await read(sink) == [sink.as_stored(score) for score in sent]

@@ -1,6 +1,8 @@
 import asyncio
 from functools import partial
+from uuid import uuid4
 
+import httpx
 import pytest
 
 from scorewire import (
@@ -103,3 +105,31 @@ def test_one_sink_serves_successive_event_loops(chat):
     for number in range(3):
         asyncio.run(sink.record([a_score(f"s{number}", trace_id=chat.trace_id)]))
     assert len(chat.annotations()) == 3
+
+
+async def test_a_score_under_a_new_name_leaves_no_row_under_the_old(chat, phoenix):
+    others = [Chat(phoenix, chat.project) for _ in range(30)]
+    chat.export(*others)
+    targets = [
+        *({"trace_id": other.trace_id} for other in others),
+        {"trace_id": chat.trace_id, "span_id": chat.span_id},
+        {"trace_id": None, "session_id": chat.session_id},
+    ]
+    chat.annotate("span", "stars", identifier="theirs", score=1)
+    sink = get_sink("phoenix", base_url=phoenix)
+    for name in ("stars", "rating"):
+        await sink.record([a_score(f"s{n}", name=name, **each) for n, each in enumerate(targets)])
+    held = [a for each in (chat, *others) for a in each.annotations()]
+    assert sorted(a["name"] for a in held) == ["rating"] * 32 + ["stars"]
+
+
+async def test_a_span_that_came_with_another_vendors_id_takes_scores(chat, phoenix):
+    ids = {"trace_id": chat.trace_id, "span_id": str(uuid4())}
+    times = dict.fromkeys(["start_time", "end_time"], "2026-01-02T03:04:05Z")
+    span = {"name": "step", "context": ids, "span_kind": "LLM", "status_code": "OK", **times}
+    url = f"{phoenix}/v1/projects/{chat.project}/spans"
+    httpx.post(url, json={"data": [span]}, verify=False).raise_for_status()
+    await eventually(lambda: len(chat.get("spans").json()["data"]) == 2)
+    sink = get_sink("phoenix", **chat.options)
+    await sink.record([score := a_score(**ids)])
+    assert [held async for held in sink.read_scores()] == [score]

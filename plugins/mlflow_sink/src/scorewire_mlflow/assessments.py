@@ -24,6 +24,7 @@ STRANGERS = "mlflow:"
 # The widths are those of MLflow's columns. Only lower case, as MySQL compares without it.
 _PLAIN_ID = re.compile(r"[a-z0-9_-]{1,50}")
 _TRACE_ID = re.compile(r"[A-Za-z0-9_-]{1,50}")
+_SPAN_ID = re.compile(r"[0-9a-f]{16}")
 _NAME_WIDTH = 250
 _OTEL_TRACE_ID = re.compile(r"(?:tr-)?([0-9a-f]{32})", re.IGNORECASE)
 
@@ -70,6 +71,11 @@ def assessment_of(score: Score) -> Json:
     return assessment
 
 
+def as_stored(score: Score) -> Score:
+    explanation = _storable(score.explanation or "") or None
+    return score.model_copy(update={"name": _storable(score.name), "explanation": explanation})
+
+
 def differences(sent: Json, kept: Json) -> list[str]:
     """The fields in which what MLflow holds is not what was sent."""
     kept = {"rationale": "", **kept}
@@ -111,6 +117,8 @@ def _objection(score: Score) -> str | None:
         return "MLflow needs a target; give the score a trace_id or a session_id"
     if score.trace_id and not trace_id_of(score):
         return "its trace_id is none of MLflow's; give 32 hex digits, with or without tr-"
+    if score.span_id and not _SPAN_ID.fullmatch(score.span_id):
+        return "its span_id is none of MLflow's; give 16 hex digits, or no span"
     if not score.trace_id and len(score.session_id or "") > _NAME_WIDTH:
         return f"MLflow's session ids have at most {_NAME_WIDTH} characters; shorten it"
     if len(score.name) > _NAME_WIDTH:

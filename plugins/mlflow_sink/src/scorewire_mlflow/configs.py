@@ -46,7 +46,8 @@ class MlflowScoreConfigStore(MlflowClient):
             raise self._unavailable(reply)
 
     async def _experiment(self) -> str:
-        return await self._named_experiment() or _DEFAULT_EXPERIMENT
+        named = await self._named_experiment()
+        return str(named["experiment_id"]) if named else _DEFAULT_EXPERIMENT
 
 
 def _input(config: ScoreConfig) -> Json:

@@ -49,8 +49,9 @@ class MlflowClient(Closing):
         self._experiment_name = experiment
         self._experiment_id = "" if experiment_id is None else str(experiment_id)
         headers = settings.login_header(username, password, token)
-        if workspace := mlflow_workspace or first_variable("MLFLOW_WORKSPACE"):
-            headers["x-mlflow-workspace"] = workspace
+        self._workspace = mlflow_workspace or first_variable("MLFLOW_WORKSPACE")
+        if self._workspace:
+            headers["x-mlflow-workspace"] = self._workspace
         self._http = HttpConnection(
             "MLflow",
             settings.tracking_url(base_url),
@@ -66,8 +67,8 @@ class MlflowClient(Closing):
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def _named_experiment(self, *, patient: bool = False) -> str | None:
-        """The id of the experiment that the options name, if they name one."""
+    async def _named_experiment(self, *, patient: bool = False) -> Json | None:
+        """The experiment that the options name, if they name one."""
         if name := self._experiment_name:
             path, params = "get-by-name", {"experiment_name": name}
         elif name := self._experiment_id:
@@ -77,7 +78,7 @@ class MlflowClient(Closing):
         reply = await self._http.request(
             "GET", f"{_EXPERIMENTS}/{path}", params=params, patient=patient
         )
-        found = reply.json().get("experiment", {})
+        found: Json = reply.json().get("experiment", {})
         if is_absent(reply) or found.get("lifecycle_stage") == "deleted":
             raise SinkUnavailable(
                 f"MLflow has no experiment {name!r}; check the options experiment, experiment_id "
@@ -90,12 +91,12 @@ class MlflowClient(Closing):
                 f"MLflow's experiment {name!r} has the id {found['experiment_id']}, "
                 f"not {self._experiment_id}; give only the name or only the id"
             )
-        return str(found["experiment_id"])
+        return found
 
     async def _experiments(self, *, patient: bool = False) -> list[str]:
         """The named experiment, or else all that the account may read. Never none."""
         if named := await self._named_experiment(patient=patient):
-            return [named]
+            return [str(named["experiment_id"])]
         listing = self._list(f"{_EXPERIMENTS}/search", "experiments", {}, patient=patient)
         if ids := [experiment["experiment_id"] async for experiment in listing]:
             return ids

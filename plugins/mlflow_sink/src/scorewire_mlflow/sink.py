@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 from urllib.parse import quote
 
+import httpx
+
 from scorewire import (
     HttpReply,
     Score,
@@ -17,6 +19,7 @@ from scorewire import (
 from scorewire_mlflow.assessments import (
     STRANGERS,
     Json,
+    as_stored,
     assessment_id,
     assessment_of,
     differences,
@@ -35,6 +38,22 @@ class MlflowScoreSink(MlflowClient):
 
     durable = True
     max_batch = 1
+
+    async def destination(self) -> str:
+        """The server and workspace, and any named experiment, where sessions' scores go."""
+        parts = [str(httpx.URL(self._http.url)).rstrip("/")]
+        if self._workspace not in ("", "default"):
+            parts.append(f"workspace {self._workspace}")
+        if named := await self._named_experiment():
+            # Ids are small counters, so only the time tells a rebuilt server from the old one.
+            parts.append(
+                f"experiment {named['experiment_id']} made at {named.get('creation_time')}"
+            )
+        return ", ".join(parts)
+
+    def as_stored(self, score: Score, /) -> Score:
+        """Without NUL in its name or explanation."""
+        return as_stored(score)
 
     async def record(self, scores: Sequence[Score], /) -> None:
         """Raises `TargetsMissing` for scores whose trace or session has not arrived yet."""

@@ -43,6 +43,18 @@ def as_annotation(score: Score) -> Row:
     }
 
 
+def as_stored(score: Score) -> Score:
+    texts = without_nul(score.model_dump(include={"name", "value", "explanation"}))
+    return score.model_copy(
+        update={
+            **texts,
+            "explanation": texts["explanation"] or None,
+            "source": without_nul(dict(score.source)),
+            "session_id": None if score.trace_id else score.session_id,
+        }
+    )
+
+
 def score_id(annotation: Row, kind: str, target_id: str) -> str:
     """Our identifier. Others' are often empty or shared, so theirs derives from the whole key."""
     if _is_ours(annotation):

@@ -55,7 +55,12 @@ class Server:
 
     async def project_paths(self, *, patient: bool = False) -> dict[str, str]:
         """Each project's path, by name. It holds the id, as a name may hold a slash."""
-        projects = self.rows("/v1/projects", patient=patient, include_experiment_projects="true")
+        projects = self.rows(
+            "/v1/projects",
+            patient=patient,
+            include_experiment_projects="true",
+            include_dataset_evaluator_projects="true",
+        )
         return {project["name"]: f"/v1/projects/{project['id']}" async for project in projects}
 
     async def project_path(self, *, patient: bool = False) -> str:

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 from functools import cached_property, partial
 
+import httpx
+
 from scorewire import (
     Score,
     ScoresRejected,
@@ -16,7 +18,7 @@ from scorewire import (
     latest_by_id,
     run_blocking,
 )
-from scorewire_phoenix.annotations import NO_TARGET, as_annotation, target_of
+from scorewire_phoenix.annotations import NO_TARGET, as_annotation, as_stored, target_of
 from scorewire_phoenix.deleting import Deleter
 from scorewire_phoenix.reading import list_scores
 from scorewire_phoenix.server import is_refusal
@@ -36,6 +38,15 @@ class PhoenixScoreSink(PhoenixClient):
 
     durable = True
 
+    @property
+    def destination(self) -> str:
+        """The server alone: a write finds its target in any project."""
+        return str(httpx.URL(self._server.connection.url)).rstrip("/")
+
+    def as_stored(self, score: Score, /) -> Score:
+        """Without NUL, and with no session beside a trace."""
+        return as_stored(score)
+
     async def record(self, scores: Sequence[Score], /) -> None:
         """Raises `TargetsMissing` for scores whose span, trace or session has not arrived yet."""
         latest = await run_blocking(latest_by_id, scores)
@@ -50,6 +61,8 @@ class PhoenixScoreSink(PhoenixClient):
             for start in range(0, len(alike), _SCORES_PER_REQUEST):
                 batch = alike[start : start + _SCORES_PER_REQUEST]
                 refused |= await find_refused(batch, partial(self._post, kind, missing))
+            stored = [s for s in alike if s.id not in refused and s.id not in missing]
+            await self._deleter.delete_renamed(kind, stored)
         if refused:
             raise ScoresRejected(refused)
         if missing:
