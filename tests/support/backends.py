@@ -1,8 +1,40 @@
-"""Strangers' sinks that can be read back, and that order writes as Langfuse does."""
+"""Outages for the contract check, and strangers' sinks that can be read back."""
 
 import asyncio
+from contextlib import contextmanager
 
+from tests.support.proxy import Proxy
 from tests.support.samples import ScriptedSink
+from tests.support.server import LoopbackServer, Reply
+
+
+def failing(server):
+    """`check_score_sink`'s `failing`, for a stand-in."""
+
+    @contextmanager
+    def answering(status):
+        server.fault = Reply(status, {"message": "Not now", "detail": "Not now"})
+        yield
+        server.fault = None
+
+    return answering
+
+
+@contextmanager
+def gateway(url):
+    """Yields another address of a real server, and a `failing` for that address."""
+    with LoopbackServer() as broken, Proxy(url) as proxy:
+
+        @contextmanager
+        def answering(status):
+            broken.fault = Reply(status, b"Not now")
+            proxy.point_at(broken.url)
+            proxy.cut()
+            yield
+            proxy.point_at(url)
+            proxy.cut()
+
+        yield proxy.url, answering
 
 
 class ReadableSink(ScriptedSink):

@@ -9,6 +9,7 @@ from langfuse import Langfuse
 from scorewire import InvalidOption, ScoresRejected, SinkUnavailable, get_sink
 from scorewire.testing import check_score_sink
 from scorewire_langfuse import LangfuseScoreSink
+from tests.support.backends import failing
 from tests.support.langfuse import SECRET_KEY
 from tests.support.processes import run_python
 from tests.support.samples import SPAN, TRACE, a_score, many_scores
@@ -18,21 +19,34 @@ MOMENT = datetime(2026, 9, 29, 9, 30, tzinfo=UTC)
 both_routes = pytest.mark.parametrize("has_ingestion", [True, False], ids=["ingestion", "array"])
 
 
-@both_routes
+@pytest.mark.parametrize("has_ingestion", [True, pytest.param(False, marks=pytest.mark.service)])
 async def test_it_keeps_the_contract(langfuse, langfuse_sink, has_ingestion):
     langfuse.has_ingestion = has_ingestion
     open_sink = partial(get_sink, "langfuse", **langfuse.options)
-    await check_score_sink(langfuse_sink, langfuse.recorded, open_sink=open_sink)
+    result = await check_score_sink(
+        langfuse_sink,
+        langfuse.recorded,
+        failing=failing(langfuse),
+        open_sink=open_sink,
+        open_elsewhere=partial(open_sink, **langfuse.add_project().options),
+        secrets=[SECRET_KEY],
+    )
+    assert result.unchecked == ()
     assert (langfuse_sink.durable, get_sink("langfuse", **langfuse.options).delete_delay) == (
         True,
         60,
     )
 
 
+@pytest.mark.service  # slow
 @pytest.mark.parametrize("queued", [False, True])
 async def test_it_keeps_the_contract_with_the_applications_client(langfuse, client, queued):
     async with LangfuseScoreSink(client, queued=queued) as sink:
-        await check_score_sink(sink, langfuse.recorded)
+        if queued:  # the SDK's queue hides outages, which is why this is not durable
+            with pytest.warns(UserWarning, match="outages were not checked"):
+                await check_score_sink(sink, langfuse.recorded)
+        else:
+            await check_score_sink(sink, langfuse.recorded, failing=failing(langfuse))
     assert sink.durable is not queued
     assert {row["environment"] for row in langfuse.rows} == {"staging"}
     assert {request.headers["x-gateway"] for request in langfuse.requests} == {"gateway-token"}

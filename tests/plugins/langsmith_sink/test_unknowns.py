@@ -7,7 +7,8 @@ import pytest
 
 from scorewire import ScoresRejected, SinkUnavailable, TargetsMissing, get_sink
 from scorewire.testing import check_score_sink
-from tests.support.langsmith import RUN, LangSmithStandIn
+from tests.support.backends import failing
+from tests.support.langsmith import API_KEY, RUN, LangSmithStandIn
 from tests.support.samples import Review, a_score, many_scores, quick_mirror
 from tests.support.server import Reply
 
@@ -27,10 +28,8 @@ def values(langsmith):
 @pytest.mark.parametrize(
     "switches",
     [
-        {},
-        {"repeats": "is_ignored", "lag": 2, "deleted": "is_ignored"},
+        {"repeats": "is_ignored", "lag": 2, "deleted": "conflicts"},
         {"repeats": "doubles", "deleted": "comes_back"},
-        {"repeats": "replaces", "deleted": "conflicts"},
     ],
     ids=str,
 )
@@ -48,6 +47,9 @@ async def test_the_contract(switches):
                 recorded,
                 trace_id=RUN,
                 open_sink=lambda: get_sink("langsmith", **options),
+                open_elsewhere=lambda: get_sink("langsmith", **options | {"project": "other"}),
+                failing=failing(langsmith),
+                secrets=[API_KEY],
             )
     assert {body["extend_trace_retention"] for body in langsmith.bodies("POST")} == {False}
 

@@ -13,7 +13,8 @@ async def test_the_sink_keeps_the_contract_and_is_not_durable():
         async def recorded():
             return sink.scores.values()
 
-        await check_score_sink(sink, recorded)
+        with pytest.warns(UserWarning, match="outages were not checked"):  # a dict has none
+            await check_score_sink(sink, recorded)
     assert sink.durable is False
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from scorewire import SinkUnavailable, TargetsMissing, get_config_store, get_sink
 from scorewire.testing import check_score_config_store, check_score_sink
+from tests.support.backends import gateway
 from tests.support.mlflow import PASSWORD, running_mlflow
 from tests.support.samples import SPAN, a_score
 
@@ -17,9 +18,12 @@ def mlflow():
 
 
 async def test_the_contracts(experiment):
-    async with get_sink("mlflow", **experiment.account("EDIT")) as sink:
-        targets = {"trace_id": experiment.export(session_id="chat-7"), "session_id": "chat-7"}
-        await check_score_sink(sink, experiment.recorded, span_id=SPAN, **targets)
+    targets = {"trace_id": experiment.export(session_id="chat-7"), "session_id": "chat-7"}
+    with gateway(experiment.server.url) as (url, failing):
+        async with get_sink("mlflow", **experiment.account("EDIT") | {"base_url": url}) as sink:
+            await check_score_sink(
+                sink, experiment.recorded, span_id=SPAN, **targets, failing=failing
+            )
     async with get_config_store("mlflow", **experiment.account("MANAGE")) as store:
         await check_score_config_store(store)
 

@@ -1,6 +1,7 @@
 import os
 import re
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -14,6 +15,7 @@ from scorewire import (
     get_sink,
 )
 from scorewire.testing import check_score_config_store, check_score_sink
+from tests.support.backends import gateway
 from tests.support.samples import SPAN, a_score
 
 pytestmark = pytest.mark.service
@@ -34,15 +36,20 @@ async def listed(sink, **options):
     return {found.id: found async for found in sink.read_scores(**options)}
 
 
-async def test_the_contract(experiment, sink):
-    await check_score_sink(
-        sink,
-        experiment.recorded,
-        trace_id=experiment.export(session_id="chat-7"),
-        span_id=SPAN,
-        session_id="chat-7",
-        open_sink=lambda: get_sink("mlflow", **experiment.options),
-    )
+async def test_the_contract(mlflow, experiment):
+    with gateway(mlflow.url) as (url, failing):
+        open_sink = partial(get_sink, "mlflow", base_url=url, experiment=experiment.name)
+        async with open_sink() as sink:
+            await check_score_sink(
+                sink,
+                experiment.recorded,
+                trace_id=experiment.export(session_id="chat-7"),
+                span_id=SPAN,
+                session_id="chat-7",
+                failing=failing,
+                open_sink=open_sink,
+                open_elsewhere=partial(open_sink, experiment="Default"),
+            )
 
 
 async def test_mlflow_shows_who_judged_and_ours_come_back_whole(experiment, sink):

@@ -9,6 +9,7 @@ import pytest
 
 from scorewire import InvalidOption, ScoresRejected, SinkUnavailable, get_sink
 from scorewire.testing import check_score_sink
+from tests.support.backends import failing
 from tests.support.otlp import attributes_of, bad_data, partial_success
 from tests.support.processes import environment
 from tests.support.samples import SPAN, TRACE, a_score, many_scores
@@ -24,7 +25,13 @@ async def sink(otlp):
 
 async def test_it_keeps_the_contract(sink, otlp):
     open_sink = partial(get_sink, "otel", endpoint=otlp.endpoint)
-    await check_score_sink(sink, otlp.recorded, open_sink=open_sink)
+    await check_score_sink(
+        sink,
+        otlp.recorded,
+        failing=failing(otlp),
+        open_sink=open_sink,
+        open_elsewhere=partial(open_sink, tenant="another"),
+    )
     assert sink.durable
 
 

@@ -29,7 +29,8 @@ def sink(otlp):
 
 
 async def test_it_keeps_the_contract_but_is_not_durable(sink, otlp):
-    await check_score_sink(sink, otlp.recorded)
+    with pytest.warns(UserWarning, match="outages were not checked"):  # the pipeline hides them
+        await check_score_sink(sink, otlp.recorded)
     assert sink.durable is False
 
 

@@ -17,6 +17,7 @@ from scorewire import (
     sync_score_configs,
 )
 from scorewire.testing import check_score_config_store, check_score_sink
+from tests.support.backends import gateway
 from tests.support.phoenix import Chat
 from tests.support.samples import Review, a_score, quick_mirror
 from tests.support.waiting import eventually, following
@@ -26,9 +27,17 @@ pytestmark = pytest.mark.service
 
 async def test_the_sink_and_the_store_keep_the_contract(chat):
     ids = {"trace_id": chat.trace_id, "span_id": chat.span_id, "session_id": chat.session_id}
-    open_sink = partial(get_sink, "phoenix", **chat.options)
-    async with open_sink() as sink:
-        await check_score_sink(sink, chat.recorded, **ids, open_sink=open_sink)
+    with gateway(chat.url) as (url, failing):
+        open_sink = partial(get_sink, "phoenix", base_url=url, project=chat.project)
+        async with open_sink() as sink:
+            await check_score_sink(
+                sink,
+                chat.recorded,
+                **ids,
+                failing=failing,
+                open_sink=open_sink,
+                open_elsewhere=partial(open_sink, base_url=f"{url}/another"),
+            )
     async with get_config_store("phoenix", **chat.options) as store:
         await check_score_config_store(store)
     assert len(chat.get("annotation_configs").json()["data"]) == 5
