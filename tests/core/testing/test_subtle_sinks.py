@@ -279,6 +279,11 @@ WRONG = [
     ("whose trace is missing", dropping(lambda s: s.trace_id not in (TRACE, None))),
     ("its batch has another", TakesTheFirstTrace),
     ("is not hex", storing(lambda s, old: bytes.fromhex(s.trace_id or "00") and s)),
+    ("span id is a UUID", storing(lambda s, old: bytes.fromhex(s.span_id or "00") and s)),
+    (
+        "decimal must stay on that span",
+        storing(lambda s, _: changed(s, span_id=s.span_id and s.span_id.zfill(16))),
+    ),
     ("without a target", dropping(lambda s: not (s.trace_id or s.session_id))),
     ("without a target .* raised ValueError", refusing(lambda *_: ValueError("no target"))),
     ("name only ids", refusing(lambda *_: ScoresRejected({}))),

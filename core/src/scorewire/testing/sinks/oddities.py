@@ -44,6 +44,8 @@ async def targets(trial: Trial) -> None:
         "whose trace is missing": {"trace_id": uuid4().hex},
         "whose span is missing": {"trace_id": uuid4().hex, "span_id": uuid4().hex[:16]},
         "whose trace id is not hex": {"trace_id": f"run/{uuid4()}?é"},
+        "whose span id is a UUID": {"span_id": str(uuid4())},
+        "whose span id is decimal": {"span_id": str(uuid4().int % 10**9 + 10**14)},
         "without a target": {"trace_id": None},
     }
     if trial.keeps("session_id"):
@@ -54,6 +56,9 @@ async def targets(trial: Trial) -> None:
         if which == "whose trace is missing":
             with rule("a score must stay on its trace when its batch has another"):
                 await trial.compare(taken, "trace_id")
+        if "span id" in which:
+            with rule(f"a score {which} must stay on that span, or be refused by name"):
+                await trial.compare(taken, "span_id")
         if hasattr(trial.sink, "delete"):
             with rule(f"delete() of a score {which} must succeed, or refuse it by name"):
                 await trial.delete_or_refuse(trial.score(**target))
