@@ -136,3 +136,13 @@ async def test_the_current_version_is_read_where_old_ones_are_listed_too(langfus
         await langfuse_sink.record([a_score(value=value, revision=value, timestamp=NOW)])
     listed = [score async for score in langfuse_sink.read_scores()]
     assert [score.value for score in listed + await langfuse_sink.fetch(listed)] == [2, 2]
+
+
+async def test_only_langfuse_itself_can_say_that_it_has_no_list(langfuse, langfuse_sink):
+    langfuse.fault = lambda request: "v3" in request.path and Reply(404, b"Not found")
+    with pytest.raises(NotImplementedError, match=r"3\.180"):
+        await langfuse_sink.fetch([a_score()])
+    langfuse.fault = Reply(404, b"no such service")
+    with pytest.raises(SinkUnavailable) as raised:
+        await langfuse_sink.fetch([a_score()])
+    assert not isinstance(raised.value, NotImplementedError)

@@ -224,3 +224,11 @@ async def test_verify_finds_only_real_differences_and_repairs_them(langsmith, si
     found = await mirror.verify(repair=True)
     assert (found.checked, found.missing, found.different) == (4, 1, 1)
     assert (await mirror.verify()).first == ()
+
+
+async def test_feedback_that_turns_up_just_before_our_write_is_updated(langsmith, sink):
+    langsmith.lag = math.inf
+    await sink.record([on_run(value=1)])
+    langsmith.fault = lambda request: langsmith.catch_up() if request.method == "POST" else None
+    await sink.record([on_run(value=2, revision=1)])
+    assert values(langsmith) == [(2, None)]

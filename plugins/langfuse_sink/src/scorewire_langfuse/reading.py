@@ -16,7 +16,7 @@ _MAX_FILTER_LENGTH = 6000  # proxies commonly take a request line of 8 kB
 Filters = dict[str, str]
 
 
-class _NoList(SinkUnavailable, NotImplementedError):
+class NoList(SinkUnavailable, NotImplementedError):
     """This server cannot be read back, which asking again will not change."""
 
 
@@ -87,7 +87,7 @@ async def _rows(
             "GET", "/api/public/v3/scores", params=params, patient=patient
         )
         if reply.status == 404:
-            raise _NoList(
+            raise NoList(
                 f"Langfuse at {connection.url} has no list of scores (404); "
                 "reading them needs server 3.180 or later"
             )

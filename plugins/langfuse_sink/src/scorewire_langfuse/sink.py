@@ -16,7 +16,7 @@ from scorewire import (
 from scorewire_langfuse.deleting import Deleter
 from scorewire_langfuse.posting import Poster
 from scorewire_langfuse.queueing import ClientQueue
-from scorewire_langfuse.reading import fetch_scores, list_scores
+from scorewire_langfuse.reading import NoList, fetch_scores, list_scores
 from scorewire_langfuse.server import find_server
 from scorewire_langfuse.writes import prepare_writes, stored_value
 
@@ -116,7 +116,11 @@ class LangfuseScoreSink(Closing):
 
     async def fetch(self, scores: Sequence[Score], /) -> list[Score]:
         """What Langfuse has stored under these ids. It accepts a write before it stores it."""
-        return await fetch_scores(self._server.connection, scores)
+        try:
+            return await fetch_scores(self._server.connection, scores)
+        except NoList as error:
+            await self._server.project()  # raises if that 404 was a proxy's, during a restart
+            raise NotImplementedError(str(error)) from None
 
     def as_stored(self, score: Score, /) -> Score:
         """With its value cut or rounded, and no session beside a trace."""

@@ -15,10 +15,6 @@ from scorewire_langsmith.settings import Agent, Login
 _PAGE_LENGTH = 100
 _OVERLAP = 10
 _IDS_REMEMBERED = 1000
-_TAKEN = (
-    "LangSmith has its id, but does not show it: "
-    "it may be behind, or keep an id that was once deleted"
-)
 
 
 class Project:
@@ -63,13 +59,15 @@ class Project:
             raise self.http.unavailable(reply)
         return reply.json()
 
-    async def create(self, score_id: str, feedback: Json) -> None:
+    async def create(self, score_id: str, feedback: Json) -> bool:
+        """False if the id is taken."""
         reply = await self.http.request("POST", f"{self._api}/feedback", json=feedback)
         if _is_absent(reply):
             raise TargetsMissing({score_id: f"LangSmith lacks its target: {self._words(reply)}"})
         if reply.status == 409:
-            raise TargetsMissing({score_id: _TAKEN})
+            return False
         self._require_success(score_id, reply)
+        return True
 
     async def update(self, score_id: str, feedback_id: str, content: Json) -> bool:
         """False if the feedback has gone."""

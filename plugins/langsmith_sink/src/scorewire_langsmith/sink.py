@@ -192,8 +192,12 @@ class LangSmithScoreSink(Closing):
         feedback_id, held = await self._locate(score, project_id)
         wanted = wanted | {"id": feedback_id, "session_id": project_id}
         if held is None:
-            await self._project.create(score.id, wanted)
-        elif is_updatable(held, wanted):
+            if await self._project.create(score.id, wanted):
+                return
+            held = await self._project.get(feedback_id)  # it has turned up since we looked
+            if not held or held.get("session_id") != project_id:
+                raise TargetsMissing({score.id: _NOT_SHOWN})
+        if is_updatable(held, wanted):
             # Even if it shows the right content: an earlier update may still be on its way.
             if not await self._project.update(score.id, feedback_id, content_of(score)):
                 raise TargetsMissing({score.id: "it was deleted in LangSmith during its update"})
