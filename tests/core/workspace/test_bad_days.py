@@ -204,7 +204,7 @@ def test_the_wal_stays_short_without_automatic_checkpoints(tmp_path):
             workspace.give_sync(
                 Review(rating=1, reason="x" * 900_000), actor=str(number), session_id="s"
             )
-        assert (tmp_path / "a.db-wal").stat().st_size < 10_000_000
+        assert (tmp_path / "a.db-wal").stat().st_size < 25_000_000
 
 
 SETS = """

@@ -75,7 +75,7 @@ async def test_judge_takes_over_what_record_stored(workspace):
     ],
     ids=["two spans", "one subject"],
 )
-async def test_one_id_on_two_targets_is_refused_or_warned_of(workspace, caplog, first, one, other):
+async def test_one_id_on_two_targets_is_refused(workspace, first, one, other):
     old, new = verdict(Review(rating=1)), verdict(Review(rating=2))
     await (
         workspace.judge(old, **one) if first == "judge" else workspace.record(scores(old, **one))
@@ -84,9 +84,8 @@ async def test_one_id_on_two_targets_is_refused_or_warned_of(workspace, caplog, 
         await workspace.judge(new, **other)
     assert [score.value for score in workspace.find_sync()] == [1]
     if first == "record":
-        await workspace.record(scores(new, **other))
-        assert "came with a second target" in caplog.text
-        assert "key=" in caplog.text
+        with pytest.raises(ScoresRejected, match=r"cannot move; .* key="):
+            await workspace.record(scores(new, **other))
 
 
 async def test_keys_tell_spans_apart(workspace):

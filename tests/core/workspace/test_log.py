@@ -46,8 +46,8 @@ async def test_a_cursor_only_moves_forward(workspace):
 async def test_a_recorded_id_keeps_its_first_time_and_target(workspace):
     before = datetime.now(UTC)
     await workspace.record([a_score(value=1)])
-    moved = {"trace_id": None, "session_id": "s", "timestamp": datetime(2020, 1, 1, tzinfo=UTC)}
-    await workspace.record([a_score(value=7), a_score(value=2, **moved)])
+    bare = {"trace_id": None, "timestamp": datetime(2020, 1, 1, tzinfo=UTC)}
+    await workspace.record([a_score(value=7), a_score(value=2, **bare)])
     first, second = await recorded(workspace)
     assert first.timestamp >= before
     assert second == a_score(value=2, trace_id=TRACE, timestamp=first.timestamp, revision=1)
@@ -104,3 +104,11 @@ async def test_the_workspace_keeps_the_sink_contract(workspace):
         return sink.scores.values()
 
     await check_score_sink(workspace, standing)
+
+
+async def test_read_takes_an_applications_events_by_name(workspace):
+    for number, name in enumerate(["deployed", "drawn", "deployed", "drawn"]):
+        await workspace.append(name, number)
+    await give_reviews(workspace, 1)
+    assert [envelope.event.data for envelope in await workspace.read(name="drawn")] == [1, 3]
+    assert [envelope.seq for envelope in await workspace.read(name="drawn", after_seq=2)] == [4]

@@ -45,7 +45,7 @@ async def test_what_changed_since_stays_whole(workspace):
     await give_reviews(workspace, 1)
     moment = now()
     await workspace.give(Review(rating=2), **ALICE)
-    assert await workspace.prune(before=moment) == 1
+    assert await workspace.prune(before=moment, undelivered=True) == 1
     assert [envelope.seq for envelope in await workspace.read()] == [1, 3]
 
 
@@ -62,11 +62,12 @@ async def test_nothing_goes_that_a_cursor_owes_and_that_cursor_is_named(
     await give_reviews(workspace, 1, start=3)
     assert await workspace.prune(before=now()) == 1
     assert [envelope.seq for envelope in await workspace.read()] == [1, 2, 4, 5]
-    assert "the cursor 'test' holds back 4" in caplog.text
+    assert "the cursor 'test' holds back 3" in caplog.text
     command = ("prune", "--before", now().isoformat(), "--workspace", database)
-    assert scorewire_json(*command) == {"pruned": 0, "held_back": {"test": 4}}
+    assert scorewire_json(*command) == {"pruned": 0, "held_back": {"test": 3}}
     scorewire("drop-cursor", "test", "--workspace", database)
-    assert "Forget 4 events" in scorewire(*command, input="n\n", status=1).stderr
+    command += ("--undelivered",)
+    assert "Forget up to 4 events" in scorewire(*command, input="n\n", status=1).stderr
     assert scorewire(*command, "--yes").stdout == "Pruned 4 events.\n"
 
 
@@ -79,7 +80,7 @@ async def test_a_replay_that_is_under_way_holds_pruning_back(workspace):
         assert await workspace.prune(before=now()) == 0
 
 
-async def test_a_pruned_piece_can_still_be_edited_and_withdrawn(workspace):
+async def test_pruned_feedback_can_still_be_edited_and_withdrawn(workspace):
     sink = ScriptedSink()
     mirror = quick_mirror(workspace, sink)
 
@@ -118,7 +119,7 @@ async def test_a_mirror_that_read_an_event_before_it_was_pruned_revives_nothing(
     async def withdraw_prune_and_fail(_):
         sink.before_record = None
         await workspace.remove(evaluator="judge")
-        await workspace.prune(before=now())
+        await workspace.prune(before=now(), undelivered=True)
         raise OSError
 
     await workspace.record([a_score(evaluator="judge")])
@@ -127,7 +128,7 @@ async def test_a_mirror_that_read_an_event_before_it_was_pruned_revives_nothing(
     assert sink.sent == []
 
 
-async def test_a_cursor_is_dropped_with_its_lists_unless_it_is_live_or_unknown(workspace):
+async def test_a_cursor_is_dropped_with_its_retries_unless_it_is_live_or_unknown(workspace):
     await workspace.record([a_score()])
     mirror = quick_mirror(workspace, ScriptedSink(raising(ScoresRejected({"s1": "no"}))))
     async with following(mirror):
@@ -138,3 +139,22 @@ async def test_a_cursor_is_dropped_with_its_lists_unless_it_is_live_or_unknown(w
         await workspace.drop_cursor("tset")
     workspace.drop_cursor_sync("test")
     assert (await workspace.cursor("test"), await mirror.set_aside()) == (0, [])
+
+
+async def test_nothing_is_pruned_before_any_mirror_has_run(workspace, database):
+    await give_reviews(workspace, 1)
+    with pytest.raises(InvalidValue, match=r"no mirror has run .* undelivered=True"):
+        await workspace.prune(before=now())
+    command = ("prune", "--before", now().isoformat(), "--yes", "--workspace", database)
+    assert "--undelivered" in scorewire(*command, status=1).stderr
+    assert len(await workspace.read()) == 1
+
+
+async def test_an_event_of_recorded_scores_keeps_only_those_that_are_owed(workspace, database):
+    await workspace.record([a_score("old", explanation="old words"), a_score("refused")])
+    sink = ScriptedSink(lambda s: len(s) > 1 and raising(ScoresRejected({"refused": "no"}))(s))
+    await quick_mirror(workspace, sink).drain()
+    assert await workspace.prune(before=now()) == 0
+    [envelope] = await workspace.read()
+    assert [score.id for score in envelope.event.scores] == ["refused"]
+    assert [score.id for score in workspace.find_sync()] == ["refused"]

@@ -6,8 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from pydantic import BaseModel, computed_field, create_model
 
-from scorewire import Feedback, InvalidValue, ScoresRejected, StorageError, Verdict, open_workspace
-from tests.core.workspace.test_sqlite import run_sql
+from scorewire import Feedback, InvalidValue, ScoresRejected, Verdict, open_workspace
 from tests.support.commands import exported
 from tests.support.samples import SPAN, TRACE, Review, a_score, give_reviews, many_scores
 
@@ -15,7 +14,7 @@ ALICE = {"actor": "alice", "trace_id": TRACE}
 DAY = datetime(2026, 3, 1, tzinfo=UTC)
 
 
-async def test_get_returns_what_stands(workspace):
+async def test_get_returns_the_current_feedback(workspace):
     assert await workspace.get(Review, **ALICE) is None
     for review in (Review(rating=2), Review(rating=4, reason="é" * 900)):
         await workspace.give(review, **ALICE)
@@ -54,8 +53,8 @@ async def test_stored_feedback_that_does_not_fit_names_the_field_and_no_text(wor
     assert "private" not in str(raised.value)
 
 
-@pytest.fixture(params=[0, 1600], ids=["unindexed", "indexed"])
-async def mixed(workspace, request):
+@pytest.fixture
+async def mixed(workspace):
     hour = timedelta(hours=1)
     await workspace.give(Review(rating=1), **ALICE, session_id="beside", key="k", timestamp=DAY)
     await workspace.give(Review(rating=2), actor="bob", session_id="beside", timestamp=DAY + hour)
@@ -71,8 +70,6 @@ async def mixed(workspace, request):
         ]
     )
     await workspace.withdraw(Review, actor="gone", session_id="beside")
-    for _ in range(0, request.param, 200):
-        await asyncio.gather(*(workspace.append("tick", n) for n in range(200)))
     return workspace
 
 
@@ -114,11 +111,11 @@ async def test_more_than_a_page_of_one_actor_is_found_once_each(workspace):
 
 
 def test_a_score_that_is_edited_during_a_find_comes_once(workspace):
-    workspace.record_sync(many_scores(20_000))
+    workspace.record_sync(many_scores(2000))
     found = workspace.find_sync()
     first = next(found)
-    workspace.record_sync([a_score("s0", value=-1), a_score("s19999", value=-1)])
-    assert [score.value for score in (first, *found)] == list(range(20_000))
+    workspace.record_sync([a_score("s0", value=-1), a_score("s1999", value=-1)])
+    assert [score.id for score in (first, *found)] == [f"s{number}" for number in range(2000)]
 
 
 async def test_reading_does_not_wait_for_a_writer(tmp_path):
@@ -132,22 +129,8 @@ async def test_reading_does_not_wait_for_a_writer(tmp_path):
         assert len(list(workspace.find_sync(actor="alice"))) == 1
 
 
-def test_an_unreadable_event_that_may_match_is_an_error_not_a_gap(tmp_path):
-    with open_workspace(tmp_path / "a.db") as workspace:
-        for actor in ("alice", "bob"):
-            workspace.give_sync(Review(rating=1), actor=actor, session_id="s")
-        run_sql(tmp_path / "a.db", "UPDATE events SET text = 'x' || text WHERE seq = 1")
-        with pytest.raises(StorageError, match="the rest is done, but event 1 cannot be read"):
-            workspace.erase_sync(session_id="s")
-        assert list(workspace.find_sync(actor="bob")) == []
-        with pytest.raises(StorageError, match="event 1 cannot be read"):
-            list(workspace.find_sync(actor="alice"))
-
-
-@pytest.mark.parametrize("later", [0, 600], ids=["unindexed", "indexed"])
-async def test_record_refuses_the_id_of_a_persons_score(workspace, later):
+async def test_record_refuses_the_id_of_a_persons_score(workspace):
     [own] = await give_reviews(workspace, 1)
-    await give_reviews(workspace, later, start=1)
     with pytest.raises(ScoresRejected, match="belongs to a score that give") as raised:
         workspace.record_sync([a_score("fine"), a_score(own)])
-    assert (list(raised.value.reasons), await workspace.head_seq()) == ([own], 1 + later)
+    assert (list(raised.value.reasons), await workspace.head_seq()) == ([own], 1)

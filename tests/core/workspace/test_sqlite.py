@@ -5,7 +5,7 @@ import pytest
 
 from scorewire import StorageError, open_workspace
 from tests.support.processes import run_python
-from tests.support.samples import Review, ScriptedSink, give_reviews, quick_mirror
+from tests.support.samples import ScriptedSink, give_reviews, quick_mirror
 from tests.support.waiting import caught_up, eventually, following
 
 
@@ -47,7 +47,7 @@ def test_a_mangled_database_url_is_never_taken_for_a_path(url, tmp_path, monkeyp
 
 def newer_format(path):
     open_workspace(path).close()
-    run_sql(path, "PRAGMA user_version = 2")
+    run_sql(path, "PRAGMA user_version = 3")
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def newer_format(path):
         (lambda path: path.write_text("rating,actor\n" * 99), "not a Scorewire workspace"),
         (lambda path: path.write_text("\n"), "not a Scorewire workspace"),
         (lambda path: run_sql(path, "CREATE TABLE events (a)"), "not a Scorewire workspace"),
-        (newer_format, "format version 2, newer than this release's 1; upgrade"),
+        (newer_format, "format version 3, newer than this release's 2; upgrade"),
     ],
 )
 def test_a_file_that_is_not_ours_or_too_new_is_refused_untouched(tmp_path, make, message):
@@ -123,30 +123,3 @@ asyncio.run(main())
 
 def test_while_the_disk_is_full_give_raises_and_follow_survives(tmp_path):
     assert "free space" in run_python(FULL_DISK, tmp_path / "a.db")
-
-
-async def test_an_unreadable_event_is_set_aside_and_sent_once_repaired(tmp_path):
-    path, sink = tmp_path / "a.db", ScriptedSink()
-    with open_workspace(path) as workspace:
-        await give_reviews(workspace, 3)
-        run_sql(path, "UPDATE events SET text = 'x' || text WHERE seq = 2")
-        mirror = quick_mirror(workspace, sink)
-        assert (await mirror.drain()).delivered == 2
-        assert (await mirror.retry()).set_aside == 1
-        [entry] = await mirror.set_aside()
-        assert (entry.seq, entry.attempts) == (2, 2)
-        assert "event 2 cannot be read" in entry.reason
-        run_sql(path, "UPDATE events SET text = substr(text, 2) WHERE seq = 2")
-        assert (await mirror.retry()).set_aside == 0
-    assert len(sink.held) == 3
-
-
-async def test_feedback_text_is_stored_only_in_its_event(tmp_path):
-    with open_workspace(tmp_path / "a.db") as workspace:
-        await workspace.give(Review(rating=1, reason="private"), actor="alice", session_id="s")
-        await workspace.withdraw(Review, actor="alice", session_id="s")
-        sink = ScriptedSink()
-        sink.delete_delay = 60
-        await quick_mirror(workspace, sink).drain()
-    with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
-        assert len([line for line in connection.iterdump() if "private" in line]) == 1

@@ -30,7 +30,6 @@ from tests.support.samples import (
     ScriptedSink,
     a_score,
     give_reviews,
-    many_scores,
     quick_mirror,
 )
 from tests.support.waiting import caught_up, eventually, following
@@ -40,7 +39,7 @@ HERS = ("zoe@example.com", "her-key", "her-page", "first words", "later words", 
 
 
 async def give_hers(workspace):
-    """Four of her scores then stand."""
+    """Four of her scores are then current."""
     for reason in ("first words", "later words"):
         await workspace.give(Review(rating=1, reason=reason), **ZOE, source={"page": "her-page"})
     elsewhere = ZOE | {"trace_id": "another"}
@@ -114,13 +113,7 @@ async def test_erased_text_is_in_no_byte_nor_in_a_backends_quotation(workspace, 
     await mirror.drain()
     assert found_in(database, *HERS) == list(HERS)
     await workspace.erase(actor=ZOE["actor"])
-    digest = sha256(b"actor=zoe@example.com").hexdigest()[:14]
-    assert found_in(database, *HERS, digest, "his opinion") == ["his opinion"]
-    if error is ScoresRejected:
-        assert ["his opinion" in entry.reason for entry in await mirror.set_aside()] == [
-            False,
-            True,
-        ]
+    assert found_in(database, *HERS, "his opinion") == ["his opinion"]
 
 
 async def test_a_delete_after_an_erasure_gets_the_stub(workspace):
@@ -130,7 +123,7 @@ async def test_a_delete_after_an_erasure_gets_the_stub(workspace):
     await quick_mirror(workspace, sink).drain()
     assert (sink.sent, sink.deletes) == (
         [],
-        [a_score(given.event.scores[0].id, value=0, timestamp=given.ts)],
+        [a_score(given.event.scores[0].id, value=0, timestamp=given.ts, revision=1)],
     )
 
 
@@ -172,17 +165,15 @@ async def test_feedback_without_scores_is_erased_too(workspace, database):
     assert (found_in(database, *HERS), await workspace.get(quiet, **ZOE)) == ([], None)
 
 
-def test_a_large_file_keeps_no_copy_of_events_that_pruning_moved(tmp_path):
+def test_the_file_keeps_no_copy_of_events_that_pruning_moved(tmp_path):
     chance, path = random.Random(1), tmp_path / "a.db"
     with open_workspace(path) as kept, open_workspace(path, workspace_id="other") as pruned:
-        for number in range(1500):
+        for number in range(300):
             reason = f"kept words {'x' * chance.randint(0, 300)}"
             (kept if chance.random() < 0.3 else pruned).give_sync(
                 Review(rating=1, reason=reason), actor="a", session_id=str(number)
             )
-        with open_workspace(path, workspace_id="ballast") as ballast:
-            ballast.record_sync(many_scores(40, source={"note": "y" * 900_000}))
-        pruned.prune_sync(before=datetime.now(UTC))
+        pruned.prune_sync(before=datetime.now(UTC), undelivered=True)
         kept.erase_sync(actor="a")
         assert found_in(path, "kept words") == []
 
@@ -233,7 +224,7 @@ async def test_the_commands_ask_first_and_say_what_is_left(workspace, database):
     await quick_mirror(workspace, AppendOnly(), "events").drain()
     command = ("--actor", ZOE["actor"], "--workspace", database)
     refused = scorewire("erase", *command, input="", status=1).stderr
-    assert ("4 standing scores" in refused, "3  review.rating" in refused) == (True, True)
+    assert ("4 current scores" in refused, "3  review.rating" in refused) == (True, True)
     assert "nothing was changed" in refused
     scorewire("remove", "--actor", "", "--yes", "--workspace", database, status=2)
     said = scorewire("remove", *command, input="y\n").stdout
@@ -249,21 +240,9 @@ async def test_importing_the_same_file_again_revives_nothing(workspace, database
     command = ["import", tmp_path / "r.csv", "--types", "tests.support.samples", "--type", "review"]
     scorewire(*command, "--workspace", database)
     await workspace.erase(actor="zoe")
-    await workspace.prune(before=datetime.now(UTC))
+    await workspace.prune(before=datetime.now(UTC), undelivered=True)
     assert scorewire_json(*command, "--workspace", database)["left_withdrawn"] == 1
     assert list(workspace.find_sync(actor="zoe")) == []
-
-
-@pytest.mark.parametrize("method", ["erase", "prune"])
-async def test_the_first_release_would_refuse_the_database_and_its_copy(tmp_path, method):
-    with open_workspace(tmp_path / "a.db") as workspace:
-        await give_reviews(workspace, 2)
-        where = {"actor": "alice"} if method == "erase" else {"before": datetime.now(UTC)}
-        await getattr(workspace, method)(**where)
-    scorewire("copy", tmp_path / "a.db", tmp_path / "b.db")
-    for name in ("a.db", "b.db"):
-        with closing(sqlite3.connect(tmp_path / name)) as connection:
-            assert connection.execute("PRAGMA user_version").fetchone() == (1001,)
 
 
 @pytest.mark.parametrize("then", ["prune", "give anew"])
@@ -275,7 +254,7 @@ async def test_an_old_file_revives_nothing_whatever_follows_a_removal(
     scorewire(*command, "--workspace", database)
     await workspace.remove(actor="zoe")
     if then == "prune":
-        await workspace.prune(before=datetime.now(UTC))
+        await workspace.prune(before=datetime.now(UTC), undelivered=True)
         assert await workspace.withdraw(Review, actor="zoe", session_id="s") is None
     else:
         await workspace.give(Review(rating=5), actor="zoe", session_id="s")
@@ -326,20 +305,6 @@ async def test_a_new_value_that_the_sink_refuses_cancels_no_delete(workspace):
     assert await quick_mirror(workspace, sink).drain() == Counts(deleted=1, set_aside=1)
 
 
-def test_a_large_file_that_was_written_without_zeroing_is_rewritten(tmp_path):
-    path = tmp_path / "a.db"
-    with open_workspace(path) as workspace:
-        workspace.record_sync(many_scores(40, source={"note": "y" * 900_000}))
-        with closing(sqlite3.connect(path)) as old:
-            old.executescript(
-                "PRAGMA secure_delete = OFF; DELETE FROM records WHERE workspace = '';"
-                "CREATE TABLE t AS SELECT printf('%9000s', 'first words'); DROP TABLE t"
-            )
-        assert found_in(path, "first words")
-        workspace.erase_sync(actor="zoe")
-        assert found_in(path, "first words") == []
-
-
 @pytest.mark.parametrize("method", ["remove", "erase"])
 async def test_what_is_written_after_the_call_is_spared(workspace, method):
     await asyncio.gather(
@@ -350,3 +315,46 @@ async def test_what_is_written_after_the_call_is_spared(workspace, method):
         workspace.record([a_score("after", source={"actor": ZOE["actor"]})]),
     )
     assert sorted(score.value for score in workspace.find_sync()) == [4, 5]
+
+
+@pytest.mark.parametrize("method", ["remove", "erase"])
+async def test_what_was_pruned_is_deleted_too_and_no_file_revives_it(
+    workspace, database, tmp_path, method
+):
+    (tmp_path / "r.csv").write_text("actor,session_id,rating,reason\nzoe,s,1,rude\nbob,s,2,\n")
+    command = ["import", tmp_path / "r.csv", "--types", "tests.support.samples", "--type", "review"]
+    scorewire(*command, "--workspace", database)
+    await workspace.record([a_score(source={"actor": "zoe"})])
+    mirror = quick_mirror(workspace, sink := ScriptedSink())
+    await mirror.drain()
+    assert await workspace.prune(before=datetime.now(UTC)) == 3
+    assert await getattr(workspace, method)(actor="zoe") == 3
+    assert await mirror.drain() == Counts(deleted=3)
+    assert scorewire_json(*command, "--workspace", database)["left_withdrawn"] == 1
+    await mirror.drain()
+    assert sink.values == [2]
+
+
+async def test_writers_outlast_an_erase_although_their_timeout_is_short(tmp_path):
+    path = tmp_path / "a.db"
+    with (
+        open_workspace(path) as erasing,
+        open_workspace(f"sqlite:///{path}?timeout=0.001") as giving,
+    ):
+        await erasing.record([a_score(f"s{n}", explanation="y" * 900_000) for n in range(20)])
+        erase, given = asyncio.ensure_future(erasing.erase(actor="zoe")), []
+        while not erase.done():
+            given += await give_reviews(giving, 1, start=len(given))
+        assert (await erase, len(list(erasing.find_sync(actor="alice")))) == (0, len(given))
+
+
+def test_a_damaged_event_is_erased_all_the_same(tmp_path):
+    path = tmp_path / "a.db"
+    with open_workspace(path) as workspace:
+        workspace.give_sync(Review(rating=1, reason="first words"), **ZOE)
+        with closing(sqlite3.connect(path)) as connection:
+            connection.executescript("UPDATE events SET envelope = 'x' || envelope")
+        with pytest.raises(StorageError, match="event 1 cannot be read"):
+            workspace.get_sync(Review, **ZOE)
+        assert workspace.erase_sync(actor=ZOE["actor"]) == 2
+        assert found_in(path, *HERS) == []

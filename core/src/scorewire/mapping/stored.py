@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
@@ -44,9 +44,8 @@ def revived(model: type[Model], data: Any) -> Model:
         return model.model_validate_json(to_json(data), by_alias=True, by_name=True)
     except ValidationError as error:
         problems = error.errors(include_input=False)
-    computed = _computed_names(model, set())
     for problem in problems:
-        if problem["type"] != "extra_forbidden" or not _drop(data, problem["loc"], computed):
+        if problem["type"] != "extra_forbidden" or not _drop(data, problem["loc"]):
             field = ".".join(map(str, problem["loc"])) or "the whole of it"
             raise InvalidValue(
                 f"the stored feedback does not fit {model.__name__}: {field}: {problem['msg']}; "
@@ -66,27 +65,13 @@ def _is_flat_and_clean(data: Any) -> bool:
     return True
 
 
-def _drop(data: Any, location: tuple[int | str, ...], names: set[str]) -> bool:
-    """Take a computed field's stored value out, since its class would refuse it as input."""
+def _drop(data: Any, location: tuple[int | str, ...]) -> bool:
+    """Take out a stored field that is computed, or that the class has since dropped."""
     *path, name = location
     for step in path:
         with suppress(LookupError, TypeError):  # a union's member is a step too
             data = data[step]
-    return name in names and isinstance(data, dict) and data.pop(name, data) is not data
-
-
-def _computed_names(annotation: Any, seen: set[type]) -> set[str]:
-    names, inner = set(), get_args(annotation)
-    if (
-        isinstance(annotation, type)
-        and issubclass(annotation, BaseModel)
-        and annotation not in seen
-    ):
-        seen.add(annotation)
-        for name, info in annotation.model_computed_fields.items():
-            names |= {name, info.alias or name}
-        inner = tuple(info.annotation for info in annotation.model_fields.values())
-    return names.union(*(_computed_names(each, seen) for each in inner))
+    return isinstance(data, dict) and data.pop(name, data) is not data
 
 
 def _sort_sets(value: Any, data: Any) -> None:
