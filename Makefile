@@ -5,8 +5,8 @@ NEWER_PYTHON ?= $(shell scripts/newer-python)
 VENV ?= .venv
 RESOLUTION ?= highest
 SINK ?= memory
-# Version 0.1, which the benchmarks compare with.
-RELEASE := 8e22d32
+# The last release, which the benchmarks compare with.
+RELEASE := a2fd9a0
 
 UV := .venv-uv/bin/uv
 PACKAGES := core $(wildcard plugins/*)
@@ -18,11 +18,14 @@ PYTEST := -m pytest -n 4 --dist worksteal
 # The tests start many processes, and each would compile everything again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest test-services test-neighbours test-installs lint bench clean
+.PHONY: demo demo-chat test test-oldest test-services test-neighbours test-installs lint bench clean
 
 demo: $(VENV)/ready
 	$(VENV)/bin/python examples/demo.py $(SINK)
 	$(VENV)/bin/python examples/demo_report.py
+
+demo-chat: $(VENV)/ready
+	$(VENV)/bin/python examples/demo_chat.py $(SINK)
 
 test: $(VENV)/ready
 	$(VENV)/bin/python $(PYTEST)

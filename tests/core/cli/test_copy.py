@@ -56,8 +56,8 @@ async def test_a_failed_copy_leaves_the_target_empty(source, workspace, database
             connection.execute(statement)
 
     # Text that is not UTF-8 fails to be read after all the events have been written.
-    run_sql("INSERT INTO records VALUES ('default', 'z', 'k', CAST(x'ff' AS TEXT), NULL)")
+    run_sql("UPDATE cursors SET sink = CAST(x'ff' AS TEXT)")
     scorewire("copy", source, database, status=1)
     assert await workspace.head_seq() == 0
-    run_sql("DELETE FROM records WHERE collection = 'z'")
+    run_sql("UPDATE cursors SET sink = NULL")
     scorewire("copy", source, database)

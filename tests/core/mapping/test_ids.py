@@ -1,6 +1,5 @@
 """Ids and values in the forms that real code has in hand."""
 
-import pickle
 from datetime import datetime
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -156,10 +155,9 @@ def test_a_stored_score_keeps_its_ids_as_given(trace_id):
     assert target_of(held) == tuple(target.values())
 
 
-def test_a_score_from_before_explanations_still_works():
+def test_another_librarys_score_needs_no_explanation_or_subject():
     old = a_score()
     del old.__dict__["explanation"], old.__dict__["subject"]
-    assert pickle.loads(pickle.dumps(old)) == a_score()
     assert list(latest_by_id([SimpleNamespace(**vars(old))])) == [a_score()]
 
 

@@ -56,8 +56,8 @@ def model_of(annotation):
     return create_model("Sample", x=(annotation, ...))
 
 
-def test_an_explanation_is_no_score_and_is_cut_only_at_ten_thousand():
-    assert given(Review(rating=2, reason="é" * 10_001)) == {"rating": (2, "é" * 10_000)}
+def test_an_explanation_is_no_score_and_is_whole():
+    assert given(Review(rating=2, reason="é" * 10_001)) == {"rating": (2, "é" * 10_001)}
 
 
 def test_an_explanation_with_nothing_to_explain_is_a_text_score():

@@ -20,25 +20,9 @@ from tests.support.samples import SPAN, TRACE, Review, ScriptedSink, a_score, qu
 
 DAY = datetime(2026, 3, 1, 2, tzinfo=timezone(timedelta(hours=2)))
 COLUMNS = [
-    "workspace",
-    "id",
-    "name",
-    "data_type",
-    "number",
-    "text",
-    "explanation",
-    "minimum",
-    "maximum",
-    "actor",
-    "evaluator",
-    "version",
-    "confidence",
-    "trace_id",
-    "span_id",
-    "session_id",
-    "subject",
-    "timestamp",
-    "updated_at",
+    *("workspace", "id", "name", "data_type", "number", "text", "explanation", "minimum"),
+    *("maximum", "actor", "evaluator", "version", "confidence", "trace_id", "span_id"),
+    *("session_id", "subject", "timestamp", "updated_at"),
 ]
 
 

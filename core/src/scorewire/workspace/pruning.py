@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scorewire.errors import InvalidValue
 from scorewire.storage.dialect import Transaction
 from scorewire.workspace.cursors import CursorRows, all_cursors
-from scorewire.workspace.database import PLACES, Database, chunks, give_way, marks, seq_passed
+from scorewire.workspace.database import Database, chunks, give_way, marks, seq_passed
 from scorewire.workspace.forgetting import scores_of_each, strike, take_events, without_text
 from scorewire.workspace.writer import Writer, writing
 
@@ -108,17 +108,20 @@ def _plan(database: Database, before: datetime, undelivered: bool) -> _Plan:
 
 
 def _unsettled(rows: CursorRows) -> list[tuple[int, int]]:
-    """The judgement and the seq of each score in the cursor's retries."""
+    """The number of each judgement with a score in the cursor's retries, with each of its seqs."""
+    cursor = rows.cursor
     found = rows.transaction.query(
-        "SELECT s.judgement, s.position FROM retries AS r INDEXED BY retries_by_due"
-        " CROSS JOIN score_states AS s WHERE r.workspace = ? AND r.cursor = ?"
-        " AND r.queue <> 'watch' AND (r.queue <> 'confirm' OR 1 = ?)"
-        " AND s.key = r.key AND s.workspace = r.workspace",
-        rows.cursor.workspace,
-        rows.cursor.name,
-        rows.cursor.confirms,
+        "SELECT j.number, j.seq, v.seq FROM retries AS r INDEXED BY retries_by_due"
+        " CROSS JOIN score_states AS s CROSS JOIN judgements AS j LEFT JOIN versions AS v"
+        " ON v.workspace = j.workspace AND v.judgement = j.number"
+        " WHERE r.workspace = ? AND r.cursor = ? AND r.queue <> 'watch'"
+        " AND (r.queue <> 'confirm' OR 1 = ?) AND s.key = r.key AND s.workspace = r.workspace"
+        " AND j.workspace = s.workspace AND j.number = s.judgement AND j.has_events = 1",
+        cursor.workspace,
+        cursor.name,
+        cursor.confirms,
     )
-    return [(number, position // PLACES) for number, position in found]
+    return [(number, seq) for number, *seqs in found for seq in seqs if seq]
 
 
 def _count_events(transaction: Transaction, workspace: str, after: int, until: int) -> int:
