@@ -258,7 +258,9 @@ async def write_every_feature(url):
     ann, bob, cat = ({"actor": a, "trace_id": t} for a, t in zip(ACTORS, TRACES, strict=True))
 
     workspace, backend, mirror = start("edits")
-    await workspace.give(Stay(stars=1, solved=True), **ann, session_id="s1", source={"old": "x"})
+    await workspace.give(
+        Stay(stars=1, solved=True), **ann, session_id="s1", source={"old": "x"}, timestamp=MARCH
+    )
     await workspace.give(Stay(stars=2, comment=LONG_COMMENT), **ann, source={"model": "a"})
     await workspace.give(Stay(stars=3, comment="bob's first"), **bob)
     await workspace.withdraw(Stay, **bob)
@@ -282,23 +284,24 @@ async def write_every_feature(url):
 
     workspace, backend, mirror = start("pruned")
     await workspace.give(Stay(stars=1, solved=True), **ann)
+    await mirror.drain()
     await workspace.give(Stay(stars=2, comment="fine"), **ann)
     await workspace.give(Stay(stars=3), **bob)
     await workspace.give(Stay(stars=4), **cat)
     await workspace.judge(verdict(points=1), trace_id=TRACES[0])
     await workspace.record([recorded("kept", 1), recorded("gone", 1, evaluator="x")])
     await mirror.drain()
-    leftovers = dict(backend.held)
     await workspace.remove(evaluator="x")
     await workspace.remove(actor="cat")
     await mirror.drain()
-    backend.held = leftovers  # as if it had lost the deletes
+    backend.held = {score.id: score for score in backend.sent}  # as if it had lost the deletes
     await workspace.prune(before=now())
 
     workspace, backend, mirror = start("erased")
     await workspace.give(Stay(stars=1, comment="secret"), **ann)
     await workspace.give(Stay(stars=2, comment="secret"), **bob)
     await workspace.record([recorded("of-bob", 1, source={"actor": "bob"}), recorded("kept", 1)])
+    await workspace.record([recorded("alone", 1, source={"actor": "bob"})])
     await mirror.drain()
     await workspace.erase(actor="ann")
     backend.delete_delay = 0.1

@@ -74,6 +74,13 @@ def command(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
+def import_row(path, name, row):
+    (file := path.with_suffix(".csv")).write_text(f"actor,trace_id,stars,solved,timestamp\n{row}\n")
+    types = ["--types", "tests.core.migrations.programs", "--type", "stay"]
+    done = command("import", file, *types, "--workspace", path, "--workspace-id", name)
+    assert done.exit_code == 0, done.output
+
+
 def values(found):
     return [(score.name, score.value, score.revision) for score in found]
 
@@ -173,19 +180,23 @@ async def test_erasing_and_pruning_reach_every_old_event(start, path):
     ("name", "row", "stars"),
     [
         ("edits", f"ann,{TRACES[0]},1,true,", [2]),  # a value that was edited since
-        ("edits", f"ann,{TRACES[0]},3,,2020-01-01", [2]),  # older than the last edit
+        ("edits", f"ann,{TRACES[0]},3,,2026-03-06", [2]),  # older than the last edit
         ("edits", f"cat,{TRACES[2]},3,,2026-03-06", [3]),  # newer than when it was given
         ("pruned", f"cat,{TRACES[2]},4,,", []),
         ("erased", f"ann,{TRACES[0]},1,,", []),
     ],
 )
-def test_an_import_undoes_no_edit_or_removal(start, path, tmp_path, name, row, stars):
-    (file := tmp_path / "a.csv").write_text(f"actor,trace_id,stars,solved,timestamp\n{row}\n")
-    types = ["--types", "tests.core.migrations.programs", "--type", "stay"]
-    done = command("import", file, *types, "--workspace", path, "--workspace-id", name)
-    assert done.exit_code == 0, done.output
+def test_an_import_undoes_no_edit_or_removal(start, path, name, row, stars):
+    import_row(path, name, row)
     found = start(name)[0].find_sync(actor=row[:3], name="stay.stars")
     assert [score.value for score in found] == stars
+
+
+def test_what_was_removed_and_is_given_anew_still_takes_no_import(start, path):
+    workspace, *_ = start("pruned")
+    workspace.give_sync(Stay(stars=1), **CAT)
+    import_row(path, "pruned", f"cat,{TRACES[2]},4,,")
+    assert workspace.get_sync(Stay, **CAT) == Stay(stars=1)
 
 
 async def test_what_was_pruned_is_still_edited_and_withdrawn_in_the_backend(start):
@@ -212,8 +223,9 @@ async def test_pruned_ids_are_still_known(start):
         await workspace.record(scores(verdict(points=2), trace_id=TRACES[0]))
     assert await mirror.pull() == 0
     before = dict(backend.held)
-    assert (await mirror.verify(repair=True)).leftover == 2
+    assert (await mirror.verify(repair=True)).leftover == 3
     assert {(s.name, s.trace_id) for s in backend.deleted} == {
+        ("stay.solved", TRACES[0]),
         ("stay.stars", TRACES[2]),
         ("tool.score", TRACES[0]),
     }
@@ -227,7 +239,7 @@ async def test_erased_scores_keep_their_deletes(start):
     before = dict(backend.held)
     assert (await mirror.status()).pending == 2
     await mirror.drain()
-    assert (list(backend.held), backend.sent, len(backend.deleted)) == (["kept"], [], 5)
+    assert (list(backend.held), backend.sent, len(backend.deleted)) == (["kept"], [], 6)
     for stub in backend.deleted:
         held = before[stub.id]
         assert (stub.name, stub.trace_id, stub.timestamp) == (
@@ -245,7 +257,7 @@ async def test_a_refusal_to_delete_an_erased_score_is_not_kept(start):
 
     backend.delete = refuse
     await mirror.drain()
-    assert ["secret" in entry.reason for entry in await mirror.set_aside()] == [False] * 5
+    assert ["secret" in entry.reason for entry in await mirror.set_aside()] == [False] * 6
 
 
 async def test_a_stuck_cursor_goes_on_where_it_was(start):
@@ -339,7 +351,9 @@ async def test_a_damaged_event_is_named_and_stops_nothing_else(start, path, capl
     run_sql(path, f"UPDATE events SET text = {damage} WHERE workspace = 'edits' AND seq = 2")
     workspace, backend, mirror = start("edits")
     assert "event 2 of the workspace 'edits' cannot be read" in caplog.text
-    assert len(list(workspace.find_sync())) == 5
+    with closing(sqlite3.connect(path)) as connection:
+        current = connection.execute("SELECT id FROM scores WHERE workspace = 'edits'").fetchall()
+    assert len(current) == len(list(workspace.find_sync())) == 5
     with pytest.raises(StorageError, match="event 2 cannot be read"):
         await workspace.read()
     await workspace.erase(actor="ann")
@@ -347,6 +361,14 @@ async def test_a_damaged_event_is_named_and_stops_nothing_else(start, path, capl
     await mirror.drain()
     assert backend.sent == []
     assert "stay.stars" in {score.name for score in backend.deleted}
+
+
+async def test_a_damaged_event_is_erased_once_its_feedback_is_named_again(start, path):
+    run_sql(path, "UPDATE events SET text = 'xyzzy' WHERE workspace = 'edits' AND seq = 6")
+    workspace, *_ = start("edits")
+    await workspace.withdraw(Stay, **CAT)
+    await workspace.erase(actor="cat")
+    assert not found_in(path, "xyzzy")
 
 
 def test_a_failed_upgrade_leaves_the_file_as_it_was(path):
