@@ -171,3 +171,16 @@ def test_any_model_gives_the_same_scores_from_python_and_from_json(instance):
 def test_text_is_always_sendable(text, padding):
     [scored] = values(model_of(str), {"x": "a" * padding + text})
     assert 0 < len(scored.encode().decode()) <= MAX_TEXT
+
+
+@pytest.mark.parametrize(("words", "word"), [(Literal["N/A", "?"], "N/A"), (Tone, Tone.WARM)])
+def test_words_beside_a_number_give_no_score_and_the_number_does(words, word):
+    model = create_model("Speed", x=(Annotated[int, Field(ge=1, le=5)] | words, ...))
+    [config] = score_configs(model)
+    assert (config.data_type, config.categories) == ("NUMERIC", ())
+    assert (config.minimum, config.maximum) == (1, 5)
+    assert score_values(model, {"x": 3}) == [(config, 3)]
+    assert score_values(model, {"x": word}) == []
+    assert score_values(model, model(x=word).model_dump(mode="json")) == []
+    with pytest.raises(ValueError, match="must be a number"):
+        score_values(model, {"x": "3"})

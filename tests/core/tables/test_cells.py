@@ -21,7 +21,7 @@ class Audit(Feedback):
     rating: int | float | None = None
     why: Annotated[str | None, Explains("rating")] = None
     region: Literal["EU", "NA"] | None = None
-    problems: Annotated[set[Literal["slow", "wrong"]] | None, Scored()] = None
+    problems: Annotated[set[Literal["wrong", "slow"]] | None, Scored()] = None
     style: Annotated[Style | None, Scored()] = None
     note: str | None = None
 
@@ -35,7 +35,7 @@ def table(**columns):
 @pytest.fixture
 def audit(import_file):
     def audit(file, *options):
-        imported = import_file(file, "--type", "audit", *options)
+        imported = import_file(file, *options, kind=("tests.support.survey", "audit"))
         imported.named = {s["name"].removeprefix("audit."): s["value"] for s in imported.scores}
         return imported
 
@@ -104,7 +104,7 @@ def test_several_columns_make_one_key_and_others_the_source(import_file):
     assert [s["metadata"].get("app") for s in imported.scores] == ["1", "2", None]
     assert (imported.err, imported.scores[0]["metadata"]["r"]) == ("", "1")
     assert "3 unchanged" in import_file(file, *options).out
-    written_out = table(actor=["ann"], key=["a|"])
+    written_out = table(actor=["ann"], key=["a|"], rating=[2])
     assert "0 new, 1 edited" in import_file(written_out).out
 
 
@@ -132,6 +132,14 @@ def time_options(date_format, zone):
         ("Fri Jul 5 14:02 PDT 2024", "%a %b %d %H:%M %Z %Y", PACIFIC, "2024-07-05T21:02:00"),
         ("2024-11-03 01:30 PDT", None, PACIFIC, "2024-11-03T08:30:00"),
         ("2024-11-03 01:30 PST", None, PACIFIC, "2024-11-03T09:30:00"),
+        ("45356.58484953704", "excel", BERLIN, "2024-03-05T13:02:11"),
+        ("45356", "excel", None, "2024-03-05T00:00:00"),
+        ("20240305", "%Y%m%d", None, "2024-03-05T00:00:00"),
+        ("2024/03/05 2:02:11 PM GMT+1", None, None, "2024-03-05T13:02:11"),
+        ("2024/03/05 12:02:11 AM GMT-5:30", None, BERLIN, "2024-03-05T05:32:11"),
+        ("05.03.2024 14:02:11 GMT+2", NAMED, BERLIN, "2024-03-05T12:02:11"),
+        ("05.03.2024 14:02 UTC+2", "%d.%m.%Y %H:%M UTC%z", None, "2024-03-05T12:02:00"),
+        ("Mar 05 2024 14:02 GMT+0100 (CET)", "%b %d %Y %H:%M", None, "2024-03-05T13:02:00"),
         ("1709647331", "unix", BERLIN, "2024-03-05T14:02:11"),
         ("1709647331.25", "unix", None, "2024-03-05T14:02:11.250000"),
         ("1709647331123", "unix-ms", None, "2024-03-05T14:02:11.123000"),
@@ -147,10 +155,15 @@ def test_a_time_is_read(import_file, text, date_format, zone, utc):
     [
         ("05.07.2024 14:02:11 PDT", NAMED, BERLIN, "the zone PDT, which Europe/Berlin is not in"),
         ("05.07.2024 14:02:11 PDT", NAMED, None, "the zone PDT; name the place"),
-        ("2024-07-05 2:02 PM", None, BERLIN, "--date-format"),
-        ("1709647331", None, None, "unix or unix-ms"),
-        ("1709647331123", "unix", None, "unix-ms milliseconds"),
-        ("1709647331", "unix-ms", None, "unix reads seconds"),
+        ("7/5/2024 2:02 PM", None, BERLIN, "--date-format"),
+        ("1709647331", None, None, "if it is 2024-03-05, give --date-format unix\n"),
+        ("1709647331123", "unix", None, "give --date-format unix-ms"),
+        ("1709647331", "unix-ms", None, "give --date-format unix\n"),
+        ("45356.5", None, None, "if it is 2024-03-05, give --date-format excel"),
+        ("45356.5", "unix", "UTC", "give --date-format excel"),
+        ("45356.5", "excel", None, "has no time zone"),
+        ("20240305", "unix", None, "such as %Y%m%d"),
+        ("2024-03-05 14:02 Etc/GMT+1", None, None, "is not an ISO date"),
         ("1.70965E+12", "unix-ms", None, "rounded"),
     ],
 )

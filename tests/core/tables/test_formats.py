@@ -1,5 +1,6 @@
 """Each format's own ways to go wrong, and the limits."""
 
+import gzip
 import io
 import json
 import subprocess
@@ -260,7 +261,6 @@ IMPORT_IDS = ",".join(f'"{{""ImportId"":""QID{n}""}}"' for n in range(4)) + "\n"
     [
         (QUESTIONS + IMPORT_IDS, "line 2 and line 3"),
         (IMPORT_IDS, "line 2"),
-        ("Actor,Session ID,How was it?,Why?\n", "line 2"),
     ],
 )
 def test_a_surveys_labels_are_skipped_with_a_note(import_file, labels, lines):
@@ -268,3 +268,28 @@ def test_a_surveys_labels_are_skipped_with_a_note(import_file, labels, lines):
     imported = import_file(export * 2)  # joined end to end
     assert (imported.status, imported.values) == (0, [4])
     assert imported.err.startswith(f"Skipped {lines}: a survey's labels")
+
+
+def test_a_first_row_that_spells_its_headers_is_an_answer(import_file):
+    file = "actor,session_id,rating,reason,Clear\nann,s1,4,Reason,Clear\nbob,s1,2,,\n"
+    assert import_file(file).values == [4, "Reason", 2]
+
+
+def zipped(name):
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        archive.writestr(name, delimited())
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [
+        (zipped("ratings.tsv"), "is a zip archive"),
+        (zipped("mimetype"), "OpenDocument"),
+        (gzip.compress(delimited().encode()), "is compressed"),
+        (b"SQLite format 3\0", "SQLite database"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_format_that_is_not_read_is_named(import_file, file, message):
+    assert message in refused(import_file(file))

@@ -6,8 +6,10 @@ import pytest
 
 from scorewire import open_workspace
 from tests.support.samples import Review, a_score
+from tests.support.survey import Survey
 
 HEADER = "actor,session_id,rating\n"
+TIMED = "actor,session_id,rating,timestamp\n"
 
 
 def test_importing_twice_adds_nothing_and_a_correction_edits(import_file):
@@ -15,7 +17,7 @@ def test_importing_twice_adds_nothing_and_a_correction_edits(import_file):
     assert "0 new, 0 edited, 2 unchanged" in import_file(HEADER + "ann,s1,4\nbob,s1,2\n").out
     corrected = import_file(HEADER + "ann,s1,4\nbob,s1,3\n")
     assert "0 new, 1 edited, 1 unchanged" in corrected.out
-    assert corrected.scores == [first.scores[0], first.scores[1] | {"value": 3}]
+    assert corrected.scores == [first.scores[0], first.scores[1] | {"value": 3, "revision": 1}]
 
 
 def test_a_second_import_counts_the_scores_that_it_removes(import_file):
@@ -31,7 +33,7 @@ def test_a_second_import_counts_the_times_that_it_cannot_change(import_file):
     first = import_file(file, "--timezone", "UTC")
     assert "ignored" not in first.out + import_file(file, "--timezone", "+00:00").out
     for content in (file, file.replace(",4,", ",5,")):
-        moved = import_file(content, "--timezone", "+02:00")
+        moved = import_file(content, "--timezone", "-02:00")
         assert "1 time ignored" in moved.out
         assert {s["timestamp"] for s in moved.scores} == {s["timestamp"] for s in first.scores}
 
@@ -46,7 +48,7 @@ def test_an_import_never_revives_what_was_withdrawn(import_file):
     with open_workspace("scorewire.db") as workspace:
         workspace.withdraw_sync("survey", actor="bob", session_id="s1")
     again = import_file(HEADER + "ann,s1,4\nbob,s1,5\n")
-    assert (again.values, "1 piece left withdrawn" in again.out) == ([4], True)
+    assert (again.values, "1 judgement left withdrawn" in again.out) == ([4], True)
 
 
 def test_the_last_of_several_rows_stands_even_on_a_second_import(import_file):
@@ -62,7 +64,7 @@ def test_rows_that_collide_under_one_actor_are_refused_until_they_have_keys(impo
     file = "session_id,rating,message\ns1,1,m1\ns2,2,m2\ns1,3,m3\n"
     refused = import_file(file, "--actor", "survey")
     assert (refused.status, refused.values) == (1, [])
-    assert "line 4: with --actor it would be the same piece of feedback as line 2" in refused.err
+    assert "line 4: with --actor it would be the same feedback as line 2" in refused.err
     assert "key column" in refused.err
     assert import_file(file, "--actor", "survey", "--skip-invalid", workspace="b.db").values == [2]
     assert import_file(file, "--actor", "survey", "--column", "key=message").values == [1, 2, 3]
@@ -109,3 +111,34 @@ async def test_no_formula_comes_alive_in_an_exported_csv(run, text):
     [row] = csv.DictReader(io.StringIO(run("export").stdout))
     assert {row[column] for column in ["id", *texts]} == {"'" + text}
     assert json.loads(run("export", "--format", "jsonl").stdout)["value"] == text
+
+
+def test_the_later_time_wins_wherever_its_row_is(import_file):
+    others = "".join(f"p{n},s1,3,\n" for n in range(1200))
+    file = f"{TIMED}ann,s1,5,2026-03-05T10:00Z\n{others}ann,s1,1,2026-03-05T11:00+02:00\n"
+    imported = import_file(file)
+    assert (imported.values[0], len(imported.values)) == (5, 1201)
+    assert "such as line 1203 by line 2" in imported.out
+
+
+def test_a_sheets_rows_that_are_not_rated_yet_are_counted(import_file):
+    sheet = "\ufefftrace_id,span_id,session_id,key,rating,reply\r\n,,s1,'-7,4,Hi\r\n,,s1,8,,Ho\r\n"
+    imported = import_file(sheet, "--actor=ann")
+    assert [(score["subject"], score["value"]) for score in imported.scores] == [("-7", 4)]
+    assert (imported.status, "1 row not rated yet" in imported.out) == (0, True)
+
+
+def test_an_older_export_leaves_a_newer_rating(import_file):
+    import_file(f"{TIMED}ann,s1,5,2026-03-05\n")
+    older = import_file(f"{TIMED}ann,s1,1,2026-03-01\n")
+    assert (older.values, older.out.startswith("Imported 0 pieces")) == ([5], True)
+    assert "1 judgement left out, since what is stored is later" in older.out
+    assert import_file(f"{TIMED}ann,s1,4,2026-03-05\n").values == [4]
+
+
+def test_a_row_imported_before_never_undoes_an_edit_but_a_corrected_one_edits(import_file):
+    import_file(HEADER + "ann,s1,1\n")
+    with open_workspace("scorewire.db") as workspace:
+        workspace.give_sync(Survey(rating=5), actor="ann", session_id="s1")
+    assert import_file(HEADER + "ann,s1,1\n").values == [5]
+    assert import_file(HEADER + "ann,s1,2\n").values == [2]

@@ -37,12 +37,12 @@ def test_the_last_row_for_a_field_stands(import_file):
     rows = "ann,s1,rating,1\nann,s1,share,1\nann,s1,rating,2\nann,s1,share,\n"
     imported = import_file(HEADER + rows, *LONG)
     assert imported.values == [2]
-    assert "2 rows superseded by a later row for the same piece, such as line 2 by line 4" in (
+    assert "2 rows superseded by a later row for the same judgement, such as line 2 by line 4" in (
         imported.out
     )
 
 
-def test_a_bad_row_keeps_its_whole_piece_out_so_that_no_score_is_removed(import_file):
+def test_a_bad_row_keeps_its_whole_judgement_out_so_that_no_score_is_removed(import_file):
     file = HEADER + "ann,s1,rating,1\nbob,s1,rating,2\nann,s1,share,0.5\n"
     import_file(file, *LONG)
     imported = import_file(file.replace("0.5", "half"), *LONG, "--skip-invalid")
@@ -83,5 +83,34 @@ def test_rows_meet_on_the_target_that_their_ids_mean(import_file):
     zeros, trace = "0" * 32, "ab" * 16
     rows = [f"{zeros},ann,s1,rating,1", f"{trace},ann,,rating,2", ",ann,s1,share,3"]
     file = "\n".join(["trace_id," + HEADER, *rows, f"{trace.upper()},ann,s2,share,4"])
-    assert import_file(file, *LONG).values == [1, 3, 2, 4]
+    found = {(s["trace_id"], s["value"]) for s in import_file(file, *LONG).scores}
+    assert found == {(None, 1), (None, 3), (trace, 2), (trace, 4)}
     assert "line 3, column trace_id" in import_file(file.replace("s1", ""), *LONG).err
+
+
+def test_the_column_of_names_feeds_nothing_else(import_as):
+    file = "session_id,key,score\ns1,fit,1\ns1,tone,0.5\n"
+    imported = import_as("fit: float\ntone: float = 0", file, "--long=key=score")
+    assert sorted(imported.values) == [0.5, 1]
+
+
+def test_the_newest_row_for_a_field_wins(import_file):
+    rows = "2026-03-05,ann,s1,rating,5\n2026-03-01,ann,s1,rating,1\n"
+    assert import_file(f"timestamp,{HEADER}{rows}", *LONG).values == [5]
+
+
+def test_a_rows_comment_explains_its_own_score(import_as):
+    body = (
+        "a: int\nb: int\nc: int\n"
+        "why: Annotated[str | None, Explains(), AfterValidator(str.upper)] = None"
+    )
+    file = "session_id,question,answer,why\ns1,a,1,\ns1,b,2,curt\ns1,c,3,late\n"
+    for content, last in [(file, "LATE"), (file.replace("late", "slow"), "SLOW")]:
+        scores = import_as(body, content, *LONG).scores
+        assert {s["value"]: s["explanation"] for s in scores} == {1: None, 2: "CURT", 3: last}
+
+
+def test_a_long_comment_reaches_the_workspace_whole(import_as):
+    body = "a: int\nb: int\nwhy: Annotated[str, Explains()]"
+    file = f"session_id,question,answer,why\ns1,a,1,short\ns1,b,2,{'x' * 20_000}\n"
+    assert [len(s["explanation"]) for s in import_as(body, file, *LONG).scores] == [5, 20_000]

@@ -37,11 +37,16 @@ def test_rows_are_verdicts_with_the_ids_that_scores_gives(import_file):
 def test_a_long_file_of_a_plain_models_verdicts(import_file, tmp_path):
     (tmp_path / "plain_verdicts.py").write_text(OWN_TYPES)
     file = "session_id,name,value\ns1,Why,Too long\ns2,rating,1\ns1,faults,slow\ns1,Rating,2.5\n"
-    own_type = ("--types", "plain_verdicts.py", "--type", "plain_verdict")
-    assert import_file(file, *JUDGE, *own_type, "--long=name=value").values == [2.5, True, 1, False]
+    own_type = ("plain_verdicts.py", "plain_verdict")
+    assert import_file(file, *JUDGE, "--long=name=value", kind=own_type).values == [
+        2.5,
+        True,
+        1,
+        False,
+    ]
     with open_workspace("scorewire.db") as workspace:
         assert next(workspace.find_sync(session_id="s1")).explanation == "Too long"
-    assert import_file(file, "--actor=ann", *own_type).status == 2
+    assert import_file(file, "--actor=ann", kind=own_type).status == 2
 
 
 def test_the_last_verdict_on_a_target_stands_and_none_is_revived(import_file):

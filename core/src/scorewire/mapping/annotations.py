@@ -1,7 +1,11 @@
 """Seeing through what wraps a type: `| None`, `Annotated`, `NewType` and aliases."""
 
+from collections.abc import Sequence
+from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Any, NewType, Union, get_args, get_origin
+
+from pydantic import BeforeValidator, PlainValidator, WrapValidator
 
 
 def unwrap(annotation: Any) -> tuple[Any, bool, list[Any]]:
@@ -27,6 +31,21 @@ def union_members(annotation: Any) -> list[Any]:
     if get_origin(annotation) not in (Union, UnionType):
         return []
     return [member for member in get_args(annotation) if member is not NoneType]
+
+
+def has_input_validator(annotation: Any, notes: Sequence[Any], outer: tuple[Any, ...] = ()) -> bool:
+    """Whether code of the user's reads the input of this type, or of a member or an item of it."""
+    base, _, own_notes = unwrap(annotation)
+    if any(
+        isinstance(note, BeforeValidator | PlainValidator | WrapValidator)
+        for note in (*notes, *own_notes)
+    ):
+        return True
+    if isinstance(base, type) and issubclass(base, Enum):
+        return base._missing_.__module__ != "enum"
+    return base not in outer and any(
+        has_input_validator(part, (), (*outer, base)) for part in get_args(base)
+    )
 
 
 def _alias_value(alias: Any) -> Any:

@@ -9,12 +9,12 @@ from enum import Enum
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, AliasPath, BaseModel
 from pydantic.fields import ComputedFieldInfo, FieldInfo
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
 from scorewire.errors import InvalidValue, UnsupportedField
-from scorewire.mapping.annotations import union_members, unwrap
+from scorewire.mapping.annotations import has_input_validator, union_members, unwrap
 from scorewire.mapping.checks import checked_text
 from scorewire.mapping.markers import Explains, Scored
 from scorewire.mapping.score import ScoreDataType, ScoreValue, checked_value
@@ -37,6 +37,8 @@ class ModelField:
 
     name: str
     aliases: tuple[str, ...]
+    alias_paths: tuple[str, ...]
+    """From `AliasPath` and `AliasChoices`, with dots between the steps."""
     description: str | None
     required: bool
     optional: bool
@@ -46,6 +48,10 @@ class ModelField:
     """None unless the field holds one bool, number, choice or text."""
     scalar: type | None
     choices: tuple[Any, ...]
+    non_answers: dict[str, Any]
+    """By label, the choices that give no score, as in `int | Literal["N/A"]`."""
+    reads_own_input: bool
+    """Whether a validator of the user's sees the field's input before Pydantic does."""
     excluded: bool
     exclude_if: Callable[[Any], bool] | None
     explains: tuple[str, ...] | None
@@ -64,6 +70,8 @@ class ModelField:
     def score_value(self, value: Any) -> ScoreValue | None:
         """The score that `value` gives, if any. A value of the wrong kind raises."""
         if value is None or (isinstance(value, str) and not value) or self.data_type is None:
+            return None
+        if self.non_answers and isinstance(value, str | Enum) and _label(value) in self.non_answers:
             return None
         if self.data_type == "CATEGORICAL":
             return self._category(value) or None
@@ -150,16 +158,21 @@ def _describe(model: type[BaseModel], name: str, info: FieldInfo) -> ModelField:
     markers = [note() if note is Scored or note is Explains else note for note in _flat(notes)]
     scored = any(isinstance(marker, Scored) for marker in markers)
     aliases = (info.alias, info.serialization_alias, info.validation_alias)
+    choices = tuple(choice for choice in kind.choices if choice is not None)
     return ModelField(
         name=name,
         aliases=tuple(a for a in aliases if isinstance(a, str) and a not in model.model_fields),
+        alias_paths=_alias_paths(info.validation_alias),
         description=next(filter(None, (note.description for note in infos)), None),
         required=info.is_required(),
         optional=optional or None in kind.choices,
         bounds=_shared_bounds(base) | _bounds(notes) if kind.data_type == "NUMERIC" else {},
         data_type=kind.data_type,
         scalar=kind.scalar,
-        choices=tuple(choice for choice in kind.choices if choice is not None),
+        choices=() if kind.scalar else choices,
+        non_answers={_label(choice): choice for choice in choices} if kind.scalar else {},
+        reads_own_input=_is_validated_by_model(model, name)
+        or has_input_validator(info.annotation, info.metadata),
         excluded=any(note.exclude for note in infos),
         exclude_if=getattr(info, "exclude_if", None),  # since Pydantic 2.12
         explains=next((m.fields for m in markers if isinstance(m, Explains)), None),
@@ -167,6 +180,23 @@ def _describe(model: type[BaseModel], name: str, info: FieldInfo) -> ModelField:
         items=_choices_held(model, name, base) if scored else None,
         nested=base if scored and isinstance(base, type) and issubclass(base, BaseModel) else None,
     )
+
+
+def _alias_paths(alias: str | AliasPath | AliasChoices | None) -> tuple[str, ...]:
+    if isinstance(alias, AliasPath):
+        alias = AliasChoices(alias)
+    paths = alias.convert_to_aliases() if isinstance(alias, AliasChoices) else []
+    return tuple(".".join(map(str, path)) for path in paths)
+
+
+def _is_validated_by_model(model: type[BaseModel], name: str) -> bool:
+    decorators = model.__pydantic_decorators__
+    modes = [each.info.mode for each in decorators.model_validators.values()] + [
+        each.info.mode
+        for each in decorators.field_validators.values()
+        if {name, "*"} & set(each.info.fields)
+    ]
+    return any(mode != "after" for mode in modes)
 
 
 def _choices_held(model: type[BaseModel], name: str, collection: Any) -> ModelField | None:
@@ -198,14 +228,27 @@ def _classify(base: Any, unions: tuple[Any, ...] = ()) -> _Kind:
 
 
 def _merge(members: list[_Kind]) -> _Kind:
-    """A union is scored if all its members give the same kind of score."""
-    data_types = {member.data_type for member in members if member.choices != (None,)}
+    """A union is scored if all its members give the same kind of score.
+
+    Words beside a number or a bool, such as "N/A", are ways of giving no answer.
+    """
+    has_scale = any(member.data_type in ("NUMERIC", "BOOLEAN") for member in members)
+    data_types = {
+        member.data_type
+        for member in members
+        if member.choices != (None,) and not (has_scale and _is_words(member))
+    }
     if len(data_types) != 1:
         return _Kind()
     scalars = {member.scalar for member in members}
     widest = next((scalar for scalar, _ in reversed(_SCALARS) if scalar in scalars), None)
     choices = tuple(choice for member in members for choice in member.choices)
     return _Kind(data_types.pop(), widest, choices)
+
+
+def _is_words(kind: _Kind) -> bool:
+    is_text = (isinstance(_plain(choice), str | None) for choice in kind.choices)
+    return kind.data_type == "CATEGORICAL" and all(is_text)
 
 
 def _flat(notes: list[Any]) -> list[Any]:
@@ -218,7 +261,8 @@ def _flat(notes: list[Any]) -> list[Any]:
 
 def _shared_bounds(union: Any) -> dict[str, float]:
     """The loosest of each bound that all of a union's members set."""
-    members = [_bounds(unwrap(member)[2]) for member in union_members(union)]
+    unwrapped = map(unwrap, union_members(union))
+    members = [_bounds(notes) for base, _, notes in unwrapped if _classify(base).scalar]
     return {
         kind: loosest(bounds[kind] for bounds in members)
         for kind, loosest in (("ge", min), ("gt", min), ("le", max), ("lt", max))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from scorewire.errors import InvalidValue
@@ -20,6 +21,8 @@ GAPS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "1,0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "0.0", "0,0"), False
 )
+_OPENINGS = ("[", "{", "('", '("', "()", "set()")
+_ANSWER_KEYS = ("rating", "number", "choices", "selected")
 _MAX_PYTHON_LITERAL = 50_000  # its syntax tree takes hundreds of times its size
 _PYTHON_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?""")
 
@@ -35,22 +38,28 @@ def as_text(cell: Any) -> str:
     return repr(cell).lower()
 
 
-def is_gap(field: ModelField, cell: Any) -> bool:
-    """Whether the cell says that it is empty, where it can mean nothing else."""
-    if not (isinstance(cell, str) and (text := cell.strip()) in GAPS):
-        return False
-    choices = (field.items or field).categories
-    may_be_text = field.data_type in ("TEXT", None) and not (field.items or field.nested)
-    return field.optional and not may_be_text and _folded(text) not in map(_folded, choices)
+def is_filled(field: ModelField, cell: Any) -> bool:
+    """`null` is None, as for `give`, except in a text or a list that cannot be None."""
+    if cell is not None:
+        return bool(cell != "")
+    return field.optional or field.reads_own_input or field.data_type not in ("TEXT", None)
 
 
-def read_field(field: ModelField, cell: Any, numbers: NumberFormat) -> Any:
+def read_field(field: ModelField, cell: Any, numbers: NumberFormat, *, ask_type: bool) -> Any:
+    """With `ask_type`, a field that has a validator of its own gets the cell as it is written."""
+    if ask_type and field.reads_own_input:
+        return _as_written(field, cell, numbers)
+    if cell is None or _is_gap(field, cell):
+        return None
     if field.data_type is None:
-        return _compound(field, cell, numbers)
-    text = as_text(cell)
+        return _compound(field, cell, numbers, ask_type)
     if field.data_type == "TEXT":
-        return text
-    text = text.strip()
+        return as_text(cell)
+    cell = _unwrapped(field, cell)
+    text = as_text(cell).strip()
+    for label, non_answer in field.non_answers.items():
+        if _folded(label) == _folded(text):
+            return non_answer
     if field.data_type == "BOOLEAN":
         if (answer := _BOOLEANS.get(text.lower())) is None:
             raise InvalidValue("is neither yes nor no; write yes, no, true, false, 1 or 0")
@@ -59,7 +68,7 @@ def read_field(field: ModelField, cell: Any, numbers: NumberFormat) -> Any:
         return _choice(field, text, numbers)
     if field.scalar is int and text.isdecimal() and text.isascii() and len(text) < 100:
         return int(text)
-    number = numbers.read(text, whole=field.scalar is int)
+    number = numbers.read(text if isinstance(cell, str) else cell, whole=field.scalar is int)
     if field.scalar is not int:
         return number if field.scalar is Decimal else float(number)
     if number != number.to_integral_value():
@@ -84,34 +93,78 @@ def fill_required(fields: Sequence[ModelField], values: dict[str, Any]) -> list[
     return lacking
 
 
-def _compound(field: ModelField, cell: Any, numbers: NumberFormat) -> Any:
+def _is_gap(field: ModelField, cell: Any) -> bool:
+    """Whether the cell says that it is empty, where it can mean nothing else."""
+    if not (field.optional and isinstance(cell, str) and (text := cell.strip()) in GAPS):
+        return False
+    choices = (*(field.items or field).categories, *field.non_answers)
+    may_be_text = field.data_type in ("TEXT", None) and not (field.items or field.nested)
+    return not may_be_text and _folded(text) not in map(_folded, choices)
+
+
+def _as_written(field: ModelField, cell: Any, numbers: NumberFormat) -> Any:
+    """Only the file's own notation is taken off: its decimal mark, and JSON inside a cell."""
+    if not isinstance(cell, str | InvalidValue):
+        return cell
+    text = as_text(cell)
+    if field.data_type == "NUMERIC":
+        return numbers.respelt(text, whole=field.scalar is int)
+    return text if field.data_type else literal(text)
+
+
+def _unwrapped(field: ModelField, cell: Any) -> Any:
+    """An answer without what labelling tools put around it, as in `[{"rating": 4}]`."""
+    value = cell
+    if isinstance(cell, str):
+        if not cell.startswith(_OPENINGS) or cell in (field.items or field).categories:
+            return cell
+        value = literal(cell)
+    while isinstance(value, list | dict) and len(value) == 1:
+        [only] = value
+        if isinstance(value, dict) and only in (field.name, *_ANSWER_KEYS):
+            value = value[only]
+        elif isinstance(value, list) and (isinstance(only, dict) or not field.items):
+            value = only
+        else:
+            break
+    return value
+
+
+def _compound(field: ModelField, cell: Any, numbers: NumberFormat, ask_type: bool) -> Any:
     """What is scored inside a list or a model is read as a cell is. Pydantic reads the rest."""
-    value = _literal(as_text(cell)) if isinstance(cell, str | InvalidValue) else cell
+
+    def inner(part: ModelField, item: Any) -> Any:
+        try:
+            return read_field(part, item, numbers, ask_type=ask_type)
+        except InvalidValue as error:
+            raise InvalidValue(f"holds {item!r:.60}, which {error}") from None
+
     if field.items:
-        if not isinstance(value, list | tuple | set):
-            text = as_text(value)
-            value = [text] if text in field.items.categories else re.split("[,;|]", text)
-        return [_inner(field.items, item, numbers) for item in value if str(item).strip()]
+        ticked = _unwrapped(field, cell)
+        if not isinstance(ticked, list | tuple | set):
+            ticked = _choice_in_list(tuple(field.items.categories)).findall(as_text(ticked))
+        return [inner(field.items, item) for item in ticked if str(item).strip()]
+    value = literal(as_text(cell)) if isinstance(cell, str | InvalidValue) else cell
     if field.nested and isinstance(value, dict):
         known = {name: f for f in model_fields(field.nested) for name in (f.name, *f.aliases)}
         return {key: item for key, item in value.items() if key not in known} | {
-            known[key].name: _inner(known[key], item, numbers)
+            known[key].name: inner(known[key], item)
             for key, item in value.items()
-            if key in known and item not in (None, "") and not is_gap(known[key], item)
+            if key in known and is_filled(known[key], item)
         }
     return value
 
 
-def _inner(field: ModelField, cell: Any, numbers: NumberFormat) -> Any:
-    try:
-        return read_field(field, cell, numbers)
-    except InvalidValue as error:
-        raise InvalidValue(f"holds {cell!r:.60}, which {error}") from None
+@lru_cache(maxsize=1024)
+def _choice_in_list(labels: tuple[str, ...]) -> re.Pattern[str]:
+    """A choice may hold a separator itself, so the longest that fits is taken."""
+    known = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+    return re.compile(rf"\s*+({known}|[^,;|]*+)\s*+(?:[,;|]|\Z)", re.IGNORECASE)
 
 
-def _literal(text: str) -> Any:
+def literal(text: str) -> Any:
     """A collection as JSON, Python or numpy writes it. Any other text stays text."""
-    if not (text.startswith(("[", "{", "('", '("')) or text in ("set()", "()")):
+    if not text.startswith(_OPENINGS):
         return text
     try:
         return parse_json(text)

@@ -1,7 +1,7 @@
 """Which header of a file feeds which field, part of the target or source."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -9,8 +9,10 @@ from pydantic import BaseModel
 
 from scorewire.errors import InvalidFile, InvalidValue
 from scorewire.mapping.fields import ModelField, model_fields
+from scorewire.tables.cells import is_filled
 from scorewire.tables.options import ImportOptions
-from scorewire.tables.records import Record, Table, loosely
+from scorewire.tables.paths import follow
+from scorewire.tables.records import Note, Record, Table, loosely
 
 TARGET = ("trace_id", "span_id", "session_id")
 # No field's name has a space.
@@ -30,8 +32,18 @@ class Row(NamedTuple):
     """The one that a row of a long file is about."""
 
 
+class _Layout(NamedTuple):
+    """Where the records with the same headers hold each column."""
+
+    positions: dict[str, int]
+    paths: list[tuple[str, int, str]]
+    """A column, the position of the cell that it lies inside, and the steps that lead to it."""
+    headers: dict[str, str]
+
+
 class Columns:
-    def __init__(self, options: ImportOptions) -> None:
+    def __init__(self, options: ImportOptions, note: Note) -> None:
+        self._note = note
         self.fields = dict(_fields_by_path(options.feedback_type))
         self.unused: dict[str, None] = {}
         """The headers that feed nothing, in order."""
@@ -40,7 +52,8 @@ class Columns:
         spellings = {name: [name] for name in own}
         for path, field in self.fields.items():
             parent = path.removesuffix(field.name)
-            spellings[path] = [parent + name for name in (field.name, *field.aliases)]
+            names = (field.name, *field.aliases, *field.alias_paths)
+            spellings[path] = [parent + name for name in names]
         if unknown := [name for name in options.renamed if name not in spellings]:
             raise InvalidValue(
                 f"there is no column {unknown[0]!r} to fill; in NAME=HEADER, "
@@ -55,8 +68,13 @@ class Columns:
             **dict(zip(self.sources, options.sources.values(), strict=True)),
             **dict(zip((_LONG_FIELD, _LONG_VALUE), options.long or (), strict=False)),
         }
-        self.paths = [header for header in self._asked.values() if "." in header]
         self._spellings = spellings | {name: [header] for name, header in self._asked.items()}
+        self._paths = [
+            (name, path)
+            for name, texts in self._spellings.items()
+            for path in texts
+            if "." in path and (path != name or name in self._asked)
+        ]
         self._exact: dict[str, list[str]] = defaultdict(list)
         self._loose: dict[str, list[str]] = defaultdict(list)
         for name, texts in self._spellings.items():
@@ -69,34 +87,40 @@ class Columns:
         self._names_of = lru_cache(maxsize=1024)(self._match)
 
     def count_known(self, cells: Sequence[str]) -> int:
-        return len({loosely(c) for c in set(cells) if len(c) < _MAX_HEADER} & self._loose.keys())
+        known = {*self._loose, *(loosely(path.partition(".")[0]) for _, path in self._paths)}
+        return len({loosely(cell) for cell in set(cells) if len(cell) < _MAX_HEADER} & known)
 
     def rows(self, table: Table) -> Iterator[Row]:
         """Raises `InvalidFile` for a missing column, in one message and not one for each row."""
         locate = lru_cache(maxsize=64)(self._locate)
         if table.headers is not None:
-            locate(table.headers)
-            self._require_columns(fields=not self._options.long, every_row=True)
+            found = locate(table.headers).headers.keys()
+            self._require_columns(found, fields=not self._options.long, every_row=True)
         for record in table.records:
             if record.fault:
                 yield Row(record.line, {}, {}, record.fault)
                 continue
             if table.headers is None and sum(map(len, record.headers)) > 10 * _MAX_HEADER:
                 locate.cache_clear()  # it would keep them
-            if row := self._row(record, *locate(record.headers)):
+            if row := self._row(record, locate(record.headers)):
                 yield row
         if self._seen:
-            self._require_columns(fields=True, every_row=False)
+            self._require_columns(self._found, fields=True, every_row=False)
 
-    def _row(self, record: Record, at: dict[str, int], headers: dict[str, str]) -> Row | None:
-        cells = {
-            name: cell
-            for name, position in at.items()
-            if (cell := record.cells[position]) is not None and cell != ""
-        }
+    def _row(self, record: Record, layout: _Layout) -> Row | None:
+        fields, headers = self.fields, layout.headers
+        cells = {name: record.cells[at] for name, at in layout.positions.items()}
+        for name, at, steps in layout.paths:
+            try:
+                cell = follow(record.cells[at], headers[name], steps, self._note)
+            except InvalidValue as error:
+                cell = error
+            if cell != "":
+                cells[name] = cell
+                self._found.add(name)
         field = None
         if self._options.long:
-            label = str(cells.pop(_LONG_FIELD, "")).strip()
+            label = "" if (named := cells.pop(_LONG_FIELD, None)) is None else str(named).strip()
             if not label:
                 fault = f"its {self._options.long[0]} is empty; name a field there"
                 return Row(record.line, {}, {}, fault)
@@ -106,25 +130,31 @@ class Columns:
                 return None
             self._found.add(field)
             headers = {**headers, field: self._options.long[1]}
-            if _LONG_VALUE in cells:
-                cells[field] = cells.pop(_LONG_VALUE)
+            if (value := cells.pop(_LONG_VALUE, "")) != "":
+                cells[field] = value
+        cells = {
+            name: cell
+            for name, cell in cells.items()
+            if cell or (is_filled(fields[name], cell) if name in fields else cell not in (None, ""))
+        }
         if self._options.missing:
             cells = {name: cell for name, cell in cells.items() if not self._is_gap(name, cell)}
         return Row(record.line, cells, headers, None, field)
 
     def _is_gap(self, name: str, cell: Any) -> bool:
         text = str(cell).strip()
-        if name in self.fields and text in self.fields[name].categories:
+        if (field := self.fields.get(name)) and text in (*field.categories, *field.non_answers):
             return False
         return not self._options.missing.isdisjoint((text, text.removesuffix(".0")))
 
-    def _locate(self, headers: tuple[str, ...]) -> tuple[dict[str, int], dict[str, str]]:
-        """The position and the header of each column that these headers have."""
+    def _locate(self, headers: tuple[str, ...]) -> _Layout:
         positions: dict[str, int] = {}
+        inside: list[tuple[str, int, str]] = []
+        found: dict[str, str] = {}
         for position, header in enumerate(headers):
             names = self._names_of(header.strip()) if len(header) < _MAX_HEADER else []
             if _LONG_FIELD in names or _LONG_VALUE in names:
-                names = [name for name in names if name not in self.fields]
+                names = [name for name in names if name in self._asked and name not in self.fields]
             for name in names:
                 if name in positions:
                     raise InvalidFile(
@@ -132,10 +162,13 @@ class Columns:
                         f"{name}; rename or remove one"
                     )
                 positions[name] = position
-            is_parent = any(path.startswith(f"{header}.") for path in self.paths)
-            self._meet(header, used=bool(names) or is_parent)
+            paths = {name: path for name, path in self._paths if path.startswith(f"{header}.")}
+            inside += [(name, position, path[len(header) + 1 :]) for name, path in paths.items()]
+            found |= paths
+            self._meet(header, used=bool(names or paths))
         self._found.update(positions)
-        return positions, {name: headers[position] for name, position in positions.items()}
+        found |= {name: headers[position] for name, position in positions.items()}
+        return _Layout(positions, [path for path in inside if path[0] not in positions], found)
 
     def _match(self, header: str) -> list[str]:
         """An exact spelling wins over a loose one, but a source takes no column from another."""
@@ -154,9 +187,9 @@ class Columns:
             if header and len(listed) < _MAX_NAMED:
                 listed[header[:_MAX_HEADER]] = None
 
-    def _require_columns(self, *, fields: bool, every_row: bool) -> None:
+    def _require_columns(self, present: Set[str], *, fields: bool, every_row: bool) -> None:
         """Where rows have columns of their own, `every_row` is false and each tells its lacks."""
-        found = self._found | {name.partition(".")[0] for name in self._found}
+        found = {*present, *(name.partition(".")[0] for name in present)}
         needed = [name for name in self._asked if fields or name not in self.fields]
         if fields and every_row:
             needed += [f.name for f in model_fields(self._options.feedback_type) if f.required]
@@ -179,6 +212,8 @@ class Columns:
         else:
             return
         has = ", ".join(self._seen)[:500]
+        if not every_row and not self._options.jq:
+            cure += ", or reshape the rows with --jq"
         raise InvalidFile(f"the file has no column {lacks} (it has: {has}); name one with {cure}")
 
 

@@ -13,6 +13,8 @@ from scorewire.tables.columns import Row
 from scorewire.tables.records import Note
 
 _ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+\d+|\d{16,}\.0")
+# Our own sheets put an apostrophe before what a spreadsheet would run as a formula.
+_GUARDED = re.compile("'+[\\s\0]*[=+\\-@\uff1d\uff0b\uff0d\uff20]")
 _WHOLE_NUMBER = re.compile(r"-?\d{1,15}(\.0)?", re.ASCII)
 _PLACEHOLDER = re.compile(r"#?n/?a|null|none|nan|undefined|[-\u2013\u2014]+|#[a-z/0]+[!?]", re.I)
 
@@ -21,7 +23,7 @@ def read_id(cell: Any) -> str:
     text = as_text(cell).strip()
     if isinstance(cell, float) or _ROUNDED.fullmatch(text):
         raise InvalidValue("looks like an id that was rounded as a number; save the column as text")
-    return text
+    return text[1:] if text[:1] == "'" and _GUARDED.match(text) else text
 
 
 def read_actor(cell: Any) -> str:
@@ -38,6 +40,11 @@ def read_target(cell: Any) -> str:
             f"stands for a missing value; write the id, leave the cell empty, or give --na {text}"
         )
     return text
+
+
+def read_typed_target(cell: Any) -> str | int:
+    """An integer is OpenTelemetry's form of a trace or span id, and becomes hex as for `give`."""
+    return cell if type(cell) is int else read_target(cell)
 
 
 def with_whole_ids(rows: Iterator[Row], names: Sequence[str], note: Note) -> Iterator[Row]:
@@ -71,6 +78,8 @@ def with_whole_ids(rows: Iterator[Row], names: Sequence[str], note: Note) -> Ite
         for _ in range(waiting):
             row = Row(*pickle.load(file))
             for name in mended:
-                if _WHOLE_NUMBER.fullmatch(text := str(row.cells.get(name)).strip()):
+                if isinstance(cell := row.cells.get(name), float) and abs(cell) < 10**15:
+                    row.cells[name] = int(cell)
+                elif isinstance(cell, str) and _WHOLE_NUMBER.fullmatch(text := cell.strip()):
                     row.cells[name] = text.removesuffix(".0")
             yield row

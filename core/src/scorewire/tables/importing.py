@@ -1,4 +1,4 @@
-"""Importing a file in two steps: check all of it, then store what stands."""
+"""Importing a file in two steps: check all of it, then store it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from typing import BinaryIO
 from scorewire.tables.columns import TARGET, Columns, Row
 from scorewire.tables.formats import open_table
 from scorewire.tables.ids import with_whole_ids
-from scorewire.tables.long import merge, piece_of
+from scorewire.tables.long import judgement_of, merge
 from scorewire.tables.options import ImportOptions
 from scorewire.tables.rows import SAME_UNDER_ACTOR, SAME_VERDICT, Entry, Problem, RowReader
 from scorewire.tables.spool import Spool
@@ -18,6 +18,7 @@ from scorewire.workspace.editing import Effect, Outcome
 from scorewire.workspace.workspace import Workspace
 
 _ROWS_PER_REPORT = 1000
+_STORED: tuple[Effect, ...] = ("new", "edited", "unchanged")
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Checked:
     invalid: int = 0
     superseded: int = 0
     first_superseded: tuple[int, int] | None = None
-    pieces: int = 0
+    unrated: int = 0
     unused_columns: list[str] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     """How something was read that the user may have meant otherwise, each said once."""
@@ -38,23 +39,23 @@ class Checked:
 class Stored:
     effects: Counter[Effect] = field(default_factory=Counter)
     scores: int = 0
-    """Of the file's pieces that now stand, whether or not they are new."""
+    """Of the file's judgements that are now current, whether or not they are new."""
     removed_scores: int = 0
     kept_times: int = 0
-    """Pieces that keep their first time although the file has another."""
+    """Judgements that keep their first time although the file has another."""
     refused_rows: int = 0
     """Those of verdicts whose ids stand on another target, which only the workspace can tell."""
 
     def add(self, draft: Draft, given: Outcome) -> None:
         self.effects[given.effect] += 1
-        if given.effect != "left_withdrawn":
+        if given.effect in _STORED:
             self.scores += len(draft.values)
             self.removed_scores += given.removed_scores
             self.kept_times += draft.timestamp not in (None, given.timestamp)
 
     @property
-    def pieces(self) -> int:
-        return self.effects.total() - self.effects["left_withdrawn"]
+    def judgements(self) -> int:
+        return sum(self.effects[effect] for effect in _STORED)
 
 
 class Checker:
@@ -67,39 +68,43 @@ class Checker:
         on_problem: Callable[[Problem, str], None],
     ) -> None:
         self._options = options
-        self._columns = Columns(options)
         self._spool = spool
         self._on_problem = on_problem
         self._checked = Checked()
+        self._columns = Columns(options, self._checked.notes.setdefault)
 
     def check(self, file: BinaryIO, on_progress: Callable[[], None]) -> Checked:
         """Raises `InvalidFile` if the file cannot be read on."""
         options, columns, checked = self._options, self._columns, self._checked
         note = checked.notes.setdefault
-        with open_table(file, options, columns.count_known, columns.paths, note) as table:
+        with open_table(file, options, columns.count_known, note) as table:
             checked.unit = table.unit
-            reader = RowReader(columns, options, table.delimiter, note)
-            rows = self._counted(columns.rows(table), on_progress)
+            reader = RowReader(columns, options, table, note)
+            rows = self._counted(columns.rows(table), reader, on_progress)
             ids = ["actor", *TARGET, *columns.keys]
             entries = map(reader.read_cells, with_whole_ids(rows, ids, note))
             for entry in self._gathered(entries, reader) if options.long else entries:
                 self._keep(entry, reader)
         self._settle_repeats()
-        checked.pieces = self._spool.count_standing()
         checked.unused_columns = list(columns.unused)
         return checked
 
-    def _counted(self, rows: Iterator[Row], on_progress: Callable[[], None]) -> Iterator[Row]:
+    def _counted(
+        self, rows: Iterator[Row], reader: RowReader, on_progress: Callable[[], None]
+    ) -> Iterator[Row]:
         for row in rows:
             self._checked.rows += 1
             if self._checked.rows % _ROWS_PER_REPORT == 0:
                 on_progress()
-            yield row
+            if reader.is_unrated(row):
+                self._checked.unrated += 1
+            else:
+                yield row
 
     def _gathered(self, entries: Iterator[Entry], reader: RowReader) -> Iterator[Entry]:
         for entry in entries:
-            if piece := piece_of(entry, self._columns.keys):
-                self._spool.add_part(piece, entry)
+            if identity := judgement_of(entry, self._columns.keys):
+                self._spool.add_part(identity, entry.own.get("timestamp"), entry)
             else:
                 self._refuse(entry.problems(), 1)
         for parts in self._spool.parts():
@@ -107,7 +112,7 @@ class Checker:
 
     def _keep(self, entry: Entry, reader: RowReader) -> None:
         if good := reader.finish(entry):
-            self._spool.add(entry.row.line, good)
+            self._spool.add(good)
             self._supersede(entry.superseded, entry.first_superseded)
         else:
             self._refuse(entry.problems(), entry.rows)
@@ -136,16 +141,14 @@ def store(
 ) -> Stored:
     """One transaction per batch, so that the application's own writes get their turn."""
     stored = Stored()
-    for batch in spool.standing():
-        results = giving.store(
-            workspace.database, [waiting.draft for waiting in batch], importing=True
-        )
-        for waiting, given in zip(batch, results, strict=True):
+    for batch in spool.current():
+        drafts = [draft for draft, _, _ in batch]
+        results = giving.store(workspace.database, drafts, importing=True)
+        for (draft, line, rows), given in zip(batch, results, strict=True):
             if isinstance(given, Outcome):
-                stored.add(waiting.draft, given)
+                stored.add(draft, given)
             else:
-                stored.refused_rows += waiting.rows
-                cause = SAME_VERDICT.format("a stored verdict")
-                on_refused(Problem(waiting.line, None, cause))
+                stored.refused_rows += rows
+                on_refused(Problem(line, None, SAME_VERDICT.format("a stored verdict")))
         on_progress(stored.effects.total())
     return stored

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any, TextIO
 
@@ -19,14 +18,13 @@ _STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 _BETWEEN_ITEMS = " \t\n\ufeff,"
 
 
-def read_json_lines(file: TextIO, paths: Sequence[str]) -> Table:
-    """`paths` are the nested values to read as columns of their own, such as `data.chat`."""
-    return Table(_records(lines_of(file), paths, "; write one per line"))
+def read_json_lines(file: TextIO) -> Table:
+    return Table(json_records(enumerate(lines_of(file), 1), "; write one per line"), typed=True)
 
 
-def read_json_items(file: TextIO, paths: Sequence[str]) -> Table:
+def read_json_items(file: TextIO) -> Table:
     """The objects of an array, or indented ones that follow each other, as jq prints them."""
-    return Table(_records(_items(file), paths, "; correct it"), unit="item")
+    return Table(json_records(enumerate(_items(file), 1), "; correct it"), unit="item", typed=True)
 
 
 def parse_json(text: str) -> Any:
@@ -39,7 +37,7 @@ def parse_json(text: str) -> Any:
 def _check_limits(text: str) -> None:
     bare, strings = _STRING.subn("", text, count=2 * MAX_VALUES)  # a value, and its key
     if strings == 2 * MAX_VALUES or sum(map(bare.count, ",[{")) > MAX_VALUES:
-        raise InvalidValue(f"holds more than {MAX_VALUES:,} values; leave out what is not needed")
+        raise InvalidValue(f"holds more than {MAX_VALUES:,} values; pick its rows with --jq")
     depths = accumulate(_STEP[bracket[0]] for bracket in _BRACKET.finditer(bare))
     if max(depths, default=0) > _MAX_DEPTH:
         raise InvalidValue(f"is nested more than {_MAX_DEPTH} levels deep; flatten it")
@@ -61,8 +59,8 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def _records(texts: Iterable[str], paths: Sequence[str], cure: str) -> Iterator[Record]:
-    for number, text in enumerate(texts, start=1):
+def json_records(texts: Iterable[tuple[int, str]], cure: str) -> Iterator[Record]:
+    for number, text in texts:
         if not text or text.isspace():
             continue
         try:
@@ -76,23 +74,7 @@ def _records(texts: Iterable[str], paths: Sequence[str], cure: str) -> Iterator[
             if not isinstance(parsed, dict):
                 yield Record(number, (), (), f"it is not a JSON object{cure}")
             elif parsed:
-                for path in paths:
-                    with suppress(LookupError):
-                        parsed[path] = _follow(parsed, path)
                 yield Record(number, tuple(parsed), list(parsed.values()))
-
-
-def _follow(value: Any, path: str) -> Any:
-    if isinstance(value, dict) and path in value:
-        return value[path]
-    step, _, rest = path.partition(".")
-    if isinstance(value, dict):
-        inner = value[step]
-    elif isinstance(value, list) and step.isdecimal():
-        inner = value[int(step)]
-    else:
-        raise LookupError(path)
-    return _follow(inner, rest) if rest else inner
 
 
 def _items(file: TextIO) -> Iterator[str]:

@@ -13,6 +13,7 @@ class FileOptions:
     encoding: str = "utf-8"
     quoting: Literal["csv", "none"] | None = None
     sheet: str | None = None
+    jq: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

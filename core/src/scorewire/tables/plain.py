@@ -1,7 +1,7 @@
 """A table as rows of text, for commands that have no type to read it by."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from scorewire.errors import InvalidFile, InvalidValue
 from scorewire.tables.columns import TARGET
 from scorewire.tables.formats import open_table
 from scorewire.tables.options import FileOptions
-from scorewire.tables.records import loosely
+from scorewire.tables.records import header_likeness, loosely
 
 _OWN = {loosely(name): name for name in (*TARGET, "key")}
 
@@ -23,7 +23,7 @@ def read_table(path: str | Path) -> Iterator[dict[str, str]]:
     try:
         with (
             Path(path).open("rb") as file,
-            open_table(file, FileOptions(), _likeness_to_a_header, [], lambda _: None) as table,
+            open_table(file, FileOptions(), header_likeness(_OWN), lambda _: None) as table,
         ):
             for line, headers, cells, fault in table.records:
                 names = [_OWN.get(loosely(header), header) for header in headers]
@@ -35,12 +35,6 @@ def read_table(path: str | Path) -> Iterator[dict[str, str]]:
                 yield row
     except (InvalidFile, InvalidValue) as error:
         raise InvalidFile(f"{path}: {error}") from None
-
-
-def _likeness_to_a_header(cells: Sequence[str]) -> int:
-    """A row that names a target is best, and a title, which has one cell, is worst."""
-    targets = {loosely(cell[:100]) for cell in cells} & _OWN.keys()
-    return 3 * len(targets) + min(sum(map(bool, cells)), 2)
 
 
 def _text(cell: Any) -> str:

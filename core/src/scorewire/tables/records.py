@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
@@ -41,6 +41,8 @@ class Table(NamedTuple):
     delimiter: str | None = None
     unit: str = "line"
     """What a record's number counts."""
+    typed: bool = False
+    """Whether the writer chose a number over text, which a spreadsheet does by itself."""
 
 
 def loosely(text: str) -> str:
@@ -49,8 +51,22 @@ def loosely(text: str) -> str:
     return "".join(c for c in folded if c.isprintable() and c not in " _-")
 
 
+def header_likeness(words: Iterable[str]) -> CountKnown:
+    """Where the columns are unknown, the header has most of these words, and is no title."""
+    wanted = set(map(loosely, words)) - {""}
+
+    def likeness(cells: Sequence[str]) -> int:
+        found = wanted & {loosely(cell[:1000]) for cell in cells}
+        return 3 * len(found) + min(sum(map(bool, cells)), 2)
+
+    return likeness
+
+
 def too_long(what: str) -> InvalidFile:
-    return InvalidFile(f"{what} is too long: a row may hold 8 MB, and a cell 1 MB; shorten it")
+    return InvalidFile(
+        f"{what} is too long: a row may hold 8 MB, and a cell 1 MB; "
+        "shorten it, or pick its rows with --jq"
+    )
 
 
 def lines_of(file: TextIO) -> Iterator[str]:
@@ -88,10 +104,9 @@ def _without_labels(
 ) -> Iterator[NumberedRow]:
     """Survey tools label the columns again under the header, and joined files repeat it all."""
     opening = list(islice(rows, 2))
-    if opening and any(_IMPORT_ID.match(str(cell)) for cell in opening[-1][1]):
-        labels = opening  # the first holds the questions, which may look like anything
-    else:
-        labels = [row for row in opening[:1] if _are_labels(row[1], headers)]
+    # The row above the one with ids holds the questions, which may look like anything.
+    with_ids = [n for n, row in enumerate(opening, 1) if any(map(_is_import_id, row[1]))]
+    labels = opening[: max(with_ids, default=0)]
     if labels:
         skipped = " and ".join(f"{unit} {line}" for line, _ in labels)
         note(f"Skipped {skipped}: a survey's labels for its columns, not anyone's answers.")
@@ -99,9 +114,5 @@ def _without_labels(
     return (row for row in chain(opening, rows) if row[1] not in unwanted)
 
 
-def _are_labels(cells: list[Any], headers: tuple[str, ...]) -> bool:
-    """Import ids, or several headers spelt anew, as `Start Date` is under `StartDate`."""
-    pairs = [(str(cell)[:100], header[:100]) for cell, header in zip(cells, headers, strict=False)]
-    respelt = sum(loosely(text) == loosely(header) != "" for text, header in pairs)
-    has_ids = any(_IMPORT_ID.match(text) for text, _ in pairs)
-    return has_ids or (respelt > 1 and cells != list(headers))
+def _is_import_id(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(_IMPORT_ID.match(cell))

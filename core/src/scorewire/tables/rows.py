@@ -1,25 +1,32 @@
-"""A row's cells as a piece of feedback or a verdict, or as the reasons why they are none."""
+"""A row's cells as feedback or a verdict, or as the reasons why they are none."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
 
 from scorewire.errors import InvalidValue, describe
+from scorewire.mapping.configs import scored_values
 from scorewire.mapping.fields import model_fields
+from scorewire.mapping.layout import is_within, slots_of
 from scorewire.mapping.verdict import Verdict
-from scorewire.tables.cells import GAPS, as_text, fill_required, is_gap, read_field
+from scorewire.tables.cells import GAPS, as_text, fill_required, read_field
 from scorewire.tables.columns import TARGET, Columns, Row
-from scorewire.tables.ids import read_actor, read_id, read_target
+from scorewire.tables.ids import read_actor, read_id, read_target, read_typed_target
 from scorewire.tables.numbers import NumberFormat
 from scorewire.tables.options import ImportOptions
-from scorewire.tables.records import Note
+from scorewire.tables.records import Note, Table
+from scorewire.tables.spool import Spooled
 from scorewire.tables.times import TimeFormat
-from scorewire.workspace.drafts import Draft, draft, draft_verdict, identify
+from scorewire.workspace.drafts import Draft, content_digest, draft, draft_verdict, identify
+from scorewire.workspace.events import check_size
 
 _NEEDS_KEY = "add a key column that tells them apart, or name one with --column key=HEADER"
-SAME_UNDER_ACTOR = "with --actor it would be the same piece of feedback as {}; " + _NEEDS_KEY
+SAME_UNDER_ACTOR = "with --actor it would be the same feedback as {}; " + _NEEDS_KEY
 SAME_VERDICT = "its scores would replace those of {}, on another span or target; " + _NEEDS_KEY
 
 
@@ -31,7 +38,7 @@ class Problem(NamedTuple):
 
 @dataclass(slots=True)
 class Entry:
-    """The values that one row, or several of a long file, give for one piece."""
+    """The values that one row, or several of a long file, give for one judgement."""
 
     row: Row
     own: dict[str, Any]
@@ -41,6 +48,8 @@ class Entry:
     """What is wrong, by the name of its column."""
     origins: dict[str, Row]
     """The columns that came from another row than `row`."""
+    comments: dict[str, dict[str, Any]] | None = None
+    """In a long file, by field: the values from its own row that explain it."""
     rows: int = 1
     superseded: int = 0
     first_superseded: tuple[int, int] | None = None
@@ -57,35 +66,33 @@ class Entry:
         ]
 
 
-class GoodRow(NamedTuple):
-    draft: Draft
-    rows: int
-    """How many of the file's rows stand in it."""
-    variant: str
-    """A later row for the same piece supersedes this one only if they share it."""
-
-
 class RowReader:
-    def __init__(
-        self, columns: Columns, options: ImportOptions, delimiter: str | None, note: Note
-    ) -> None:
+    def __init__(self, columns: Columns, options: ImportOptions, table: Table, note: Note) -> None:
         self._columns = columns
         self._options = options
         self._note = note
         self._fields = model_fields(options.feedback_type)
         self._has_parts = len(columns.fields) > len(self._fields)
-        hinted_mark = "," if delimiter == ";" else "."
+        hinted_mark = "," if table.delimiter == ";" else "."
         self._numbers = NumberFormat(
             options.decimal_mark or hinted_mark, bool(options.decimal_mark)
         )
+        self._anonymous_rows = count()
         self._times = TimeFormat(options.date_format, options.zone)
         self._own_readers: dict[str, Callable[[Any], Any]] = {
             **({} if options.evaluator else {"actor": read_actor}),
-            **dict.fromkeys(TARGET, read_target),
+            **dict.fromkeys(TARGET[:2], read_typed_target if table.typed else read_target),
+            "session_id": read_target,
             **dict.fromkeys(columns.keys, read_id),
             **dict.fromkeys(columns.sources, as_text),
             "timestamp": self._read_time,
         }
+
+    def is_unrated(self, row: Row) -> bool:
+        """A row of a sheet that waits for its rater: it has neither an actor nor an answer."""
+        if "actor" in row.cells or self._options.evaluator or row.fault:
+            return False
+        return all(row.cells.get(name) is None for name in self._columns.fields)
 
     def read_cells(self, row: Row) -> Entry:
         entry = Entry(row, {}, {}, {}, {})
@@ -96,25 +103,34 @@ class RowReader:
             try:
                 if (read := self._own_readers.get(name)) and (value := read(cell)):
                     entry.own[name] = value
-                if (field := self._columns.fields.get(name)) and not is_gap(field, cell):
-                    value = entry.values[name] = read_field(field, cell, self._numbers)
-                    if field.data_type == "TEXT" and value in GAPS:
+                if field := self._columns.fields.get(name):
+                    value = read_field(field, cell, self._numbers, ask_type=True)
+                    entry.values[name] = value
+                    if field.data_type == "TEXT" and isinstance(value, str) and value in GAPS:
                         self._note(
                             f"Kept {value} as text in the column {row.headers[name]}; "
                             f"if it stands for an empty cell, give --na {value}"
                         )
+                    elif field.data_type is None and isinstance(value, str | int | float):
+                        self._note(f"The field {name} is stored, but its type gives no score.")
             except InvalidValue as error:
                 entry.causes[name] = f"{_shown(cell)} {error}"
+        if row.field and (names := self._explaining(row.field) & row.headers.keys()):
+            comment = {name: entry.values.pop(name) for name in names if name in entry.values}
+            entry.comments = {row.field: comment}
         self._check_own(entry)
         return entry
 
-    def finish(self, entry: Entry) -> GoodRow | None:
+    def finish(self, entry: Entry) -> Spooled | None:
         """None if the entry has causes, perhaps new ones."""
-        judgement = None if entry.row.fault else self._validate(entry)
+        comments = entry.comments or {}
+        first_comment = next(filter(None, comments.values()), {})
+        judgement = None if entry.row.fault else self._validate(entry, first_comment)
         if judgement is None or entry.causes:
             return None
         try:
-            return self._good_row(judgement, entry)
+            explanations = self._explanations(entry, first_comment) if first_comment else {}
+            return None if entry.causes else self._spooled(judgement, entry, explanations)
         except ValueError as error:  # Pydantic's too, for a value that JSON cannot hold
             entry.blame(error)
             return None
@@ -137,32 +153,65 @@ class RowReader:
                 "it is empty, and feedback needs a target; fill it in"
             )
 
-    def _validate(self, entry: Entry) -> BaseModel | None:
-        values = _nested(entry.values) if self._has_parts else entry.values
-        for name in fill_required(self._fields, values):
-            entry.causes.setdefault(name, "it is empty, and the type requires it; fill it in")
-        try:
-            return self._options.feedback_type.model_validate(
-                values, strict=False, by_alias=False, by_name=True
-            )
-        except ValidationError as error:
-            for detail in error.errors(include_input=False):
-                path = ".".join(map(str, detail["loc"]))
-                name = path if path in entry.values or path in entry.causes else path.split(".")[0]
-                cells = entry.origins.get(name, entry.row).cells
-                given = f"{_shown(cells[name])} is refused: " if name in cells else ""
-                entry.causes.setdefault(name, given + detail["msg"])
-        except Exception as error:
-            entry.causes.setdefault("", f"the type's own validator failed: {describe(error)}")
-        return None
+    def _explaining(self, field: str) -> set[str]:
+        slots = slots_of(self._options.feedback_type)
+        return {name for slot in slots if is_within(slot.name, field) for name in slot.explained_by}
 
-    def _good_row(self, judgement: BaseModel, entry: Entry) -> GoodRow:
+    def _explanations(self, entry: Entry, first_comment: dict[str, Any]) -> dict[str, str | None]:
+        """Each score's, where it differs. Every comment passes the type's validators."""
+        return {
+            scored.config.field: scored.explanation
+            for field, comment in (entry.comments or {}).items()
+            if comment != first_comment and (judgement := self._validate(entry, comment))
+            for scored in scored_values(judgement)
+            if is_within(scored.config.field, field)
+        }
+
+    def _validate(self, entry: Entry, comment: dict[str, Any]) -> BaseModel | None:
+        """The type's own validators read a cell first, and our rules read what they refuse."""
+        while True:
+            values = entry.values | comment
+            values = _nested(values) if self._has_parts else values
+            for name in fill_required(self._fields, values):
+                entry.causes.setdefault(name, "it is empty, and the type requires it; fill it in")
+            try:
+                return self._options.feedback_type.model_validate(
+                    values, strict=False, by_alias=False, by_name=True
+                )
+            except ValidationError as error:
+                details = reversed(error.errors(include_input=False))  # a column's first is kept
+                causes = dict(_cause(entry, detail) for detail in details)
+                suspects = list(entry.values) if "" in causes else list(causes)
+            except Exception as error:
+                causes = {"": f"the type's own validator failed: {describe(error)}"}
+                suspects = list(entry.values)
+            # Where no field is named, numbers go first: arithmetic on text is the usual cause.
+            fields = self._columns.fields
+            numeric = [n for n in suspects if n in fields and fields[n].data_type == "NUMERIC"]
+            if not (self._read_again(entry, numeric) or self._read_again(entry, suspects)):
+                entry.causes = causes | entry.causes
+                return None
+
+    def _read_again(self, entry: Entry, names: list[str]) -> bool:
+        """Whether our own rules give another value for any of these columns."""
+        changed = False
+        for name in names:
+            with suppress(InvalidValue, KeyError):
+                cell = entry.origins.get(name, entry.row).cells[name]
+                value = read_field(self._columns.fields[name], cell, self._numbers, ask_type=False)
+                changed |= repr(value) != repr(entry.values[name])
+                entry.values[name] = value
+        return changed
+
+    def _spooled(
+        self, judgement: BaseModel, entry: Entry, explanations: dict[str, str | None]
+    ) -> Spooled:
         options, own = self._options, entry.own
-        trace_id, span_id, session_id = map(own.get, TARGET)
         keys, sources = self._columns.keys, self._columns.sources
+        trace_id, span_id, session_id = map(own.get, TARGET)
         key = _joined([own.get(part, "") for part in keys]) if len(keys) > 1 else own.get("key")
         source = {sources[s]: own[s] for s in sources if s in own} if sources else None
-        rows = entry.rows - entry.superseded
+        time, variant = own.get("timestamp"), ""
         if options.evaluator:
             evaluator, version = options.evaluator
             drafted = draft_verdict(
@@ -171,17 +220,38 @@ class RowReader:
                 trace_id=trace_id,
                 span_id=span_id,
                 session_id=session_id,
-                timestamp=own.get("timestamp"),
+                timestamp=time,
                 source=source,
             )
-            return GoodRow(drafted, rows, repr(drafted.identity.target))
-        actor = own.get("actor") or options.actor or ""
-        piece = identify(
-            options.workspace_id, options.feedback_type, actor, trace_id, span_id, session_id, key
-        )
-        drafted = draft(piece, judgement, own.get("timestamp"), source)
-        variant = str(entry.row.line) if self.is_anonymous(entry) else ""
-        return GoodRow(drafted, rows, variant)
+            variant = repr(drafted.identity.target)
+        else:
+            actor, kind = own.get("actor") or options.actor or "", options.feedback_type
+            who = identify(options.workspace_id, kind, actor, trace_id, span_id, session_id, key)
+            drafted = draft(who, judgement, time, source)
+            if self.is_anonymous(entry):
+                variant = str(next(self._anonymous_rows))
+        if explanations:
+            drafted = _explained(drafted, explanations)
+        rows = entry.rows - entry.superseded
+        return Spooled(drafted, drafted.identity.key, time, entry.row.line, rows, variant)
+
+
+def _explained(drafted: Draft, explanations: dict[str, str | None]) -> Draft:
+    values = {
+        field: value._replace(explanation=explanations.get(field, value.explanation))
+        for field, value in drafted.values.items()
+    }
+    check_size(len(to_json([drafted.model, explanations])), "this judgement")
+    digest = content_digest(drafted.identity.key, drafted.model, values, drafted.confidence)
+    return drafted._replace(values=values, digest=digest)
+
+
+def _cause(entry: Entry, detail: Any) -> tuple[str, str]:
+    """The column that Pydantic refused, and why."""
+    path = ".".join(map(str, detail["loc"]))
+    name = path if path in entry.values or path in entry.causes else path.split(".")[0]
+    cells = entry.origins.get(name, entry.row).cells
+    return name, (f"{_shown(cells[name])} is refused: " if name in cells else "") + detail["msg"]
 
 
 def _joined(parts: list[str]) -> str | None:
@@ -205,5 +275,5 @@ def _nested(values: dict[str, Any]) -> dict[str, Any]:
 def _shown(cell: Any) -> str:
     if isinstance(cell, InvalidValue):
         return "it"
-    text = str(cell)
+    text = "null" if cell is None else str(cell)
     return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -1,110 +1,146 @@
-"""Checked rows, waiting in a temporary file so that memory stays flat."""
+"""Checked rows, waiting in temporary files so that memory stays flat."""
 
+import math
 import pickle
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from datetime import datetime
+from io import BytesIO
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scorewire.errors import StorageError
-from scorewire.tables.rows import Entry, GoodRow
-from scorewire.workspace.database import PAGE_BYTES
-from scorewire.workspace.drafts import Draft, Identity
 
 _BATCH_LENGTH = 1000
+_BATCH_SIZE = 4_000_000
+_TABLES = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE batches (start INTEGER PRIMARY KEY, items);
+CREATE TABLE items (place INTEGER PRIMARY KEY, identity, time, line, rows, variant);
+CREATE TABLE parts (identity, time, part);
+"""
+_FIND_REPEATS = """
+CREATE TABLE repeats (place INTEGER PRIMARY KEY, line, rows, first, last, wins, collides);
+INSERT INTO repeats SELECT place, line, rows, first_value(line) OVER same,
+    last_value(line) OVER same, place = last_value(place) OVER same,
+    min(variant) OVER same < max(variant) OVER same
+FROM items WHERE identity IN (SELECT identity FROM items GROUP BY identity HAVING count(*) > 1)
+WINDOW same AS (PARTITION BY identity ORDER BY time, place
+    ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING);
+"""
 
 
-class Waiting(NamedTuple):
-    line: int
-    rows: int
-    draft: Draft
+class Spooled(NamedTuple):
+    item: Any
+    """A draft or a score."""
+    identity: str | bytes
+    """Of the items that share it, the one with the latest time is stored, and then the last."""
+    time: datetime | None
+    line: int = 0
+    rows: int = 1
+    """How many of the file's rows it comes from."""
+    variant: str = ""
+    """Items with one identity and different variants collide, and none of them is stored."""
 
 
 class Spool:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        connection.execute("PRAGMA journal_mode = OFF")
-        connection.execute(
-            "CREATE TABLE rows (line INTEGER PRIMARY KEY, piece, rows, variant, draft)"
-        )
-        connection.execute("CREATE TABLE parts (line INTEGER PRIMARY KEY, piece, entry)")
+        connection.executescript(_TABLES)
+        self._count = 0
+        self._start_batch()
 
-    def add_part(self, piece: str, entry: Entry) -> None:
-        """Keep a row of a long file until all the rows of its piece are known."""
-        self._connection.execute(
-            "INSERT INTO parts VALUES (?, ?, ?)", (entry.row.line, piece, pickle.dumps(entry))
-        )
+    def add_part(self, identity: str, time: datetime | None, part: Any) -> None:
+        """Keep a row of a long file until all the rows of its judgement are known."""
+        row = identity, _order(time), pickle.dumps(part)
+        self._connection.execute("INSERT INTO parts VALUES (?, ?, ?)", row)
 
-    def parts(self) -> Iterator[Iterator[Entry]]:
-        """Each piece's rows, in the file's order."""
-        self._connection.execute("CREATE INDEX by_piece ON parts (piece, line)")
-        rows = self._connection.execute("SELECT piece, entry FROM parts ORDER BY piece, line")
+    def parts(self) -> Iterator[Iterator[Any]]:
+        """Each judgement's rows, oldest first."""
+        self._connection.execute("CREATE INDEX by_identity ON parts (identity, time)")
+        query = "SELECT identity, part FROM parts ORDER BY identity, time, rowid"
+        rows = self._connection.execute(query)
         for _, group in groupby(rows, itemgetter(0)):
             yield (pickle.loads(pickled) for _, pickled in group)
 
-    def add(self, line: int, row: GoodRow) -> None:
-        piece, rest = row.draft.identity, row.draft[1:]
-        pickled = pickle.dumps((tuple(piece), rest))  # plain tuples pickle much faster
-        self._connection.execute(
-            "INSERT INTO rows VALUES (?, ?, ?, ?, ?)",
-            (line, piece.key, row.rows, row.variant, pickled),
-        )
+    def add(self, spooled: Spooled) -> None:
+        item, identity, time, line, rows, variant = spooled
+        self._pickler.dump(item)
+        self._keys.append((self._count, identity, _order(time), line, rows, variant))
+        self._count += 1
+        if len(self._keys) == _BATCH_LENGTH or self._pickled.tell() > _BATCH_SIZE:
+            self._write_batch()
 
     def find_repeats(self) -> int:
-        """Call this after the last `add`. Returns how many rows a later row supersedes."""
-        self._connection.executescript(
-            "CREATE TABLE repeats (piece PRIMARY KEY, first, last, count, collide);"
-            "INSERT INTO repeats SELECT piece, min(line), max(line), count(*),"
-            " min(variant) < max(variant) FROM rows GROUP BY piece HAVING count(*) > 1"
-        )
-        query = "SELECT total(count - 1) FROM repeats WHERE NOT collide"
-        return int(self._connection.execute(query).fetchone()[0])
+        """Call this after the last `add`. Returns how many items a later one supersedes."""
+        self._write_batch()
+        self._connection.executescript(_FIND_REPEATS)
+        return self._count_repeats("NOT wins AND NOT collides")
 
     def first_superseded(self) -> tuple[int, int] | None:
-        """The line of the first row that a later one supersedes, and the line that stands."""
-        query = "SELECT first, last FROM repeats WHERE NOT collide ORDER BY first LIMIT 1"
+        """The line of the first item that is superseded, and the line that supersedes it."""
+        query = "SELECT line, last FROM repeats WHERE NOT wins AND NOT collides LIMIT 1"
         return next(self._connection.execute(query), None)
 
     def collisions(self) -> Iterator[tuple[int, int, int]]:
         """Each line that cannot be told from another, that other line, and its number of rows."""
         return self._connection.execute(
             "SELECT line, CASE line WHEN first THEN last ELSE first END, rows"
-            " FROM rows CROSS JOIN repeats USING (piece) WHERE collide ORDER BY line"
+            " FROM repeats WHERE collides"
         )
 
-    def count_standing(self) -> int:
-        query = "SELECT (SELECT count(*) FROM rows) - total(count - 1 + collide) FROM repeats"
+    def count_current(self) -> int:
+        return self._count - self._count_repeats("collides OR NOT wins")
+
+    def current(self) -> Iterator[list[tuple[Any, int, int]]]:
+        """In batches, each item to be stored, with its line and its number of rows."""
+        query = "SELECT start, items FROM batches"
+        for start, pickled in self._connection.execute(query):
+            keys = self._connection.execute(
+                "SELECT items.line, items.rows, collides OR NOT wins FROM items"
+                " LEFT JOIN repeats USING (place) WHERE place >= ? ORDER BY place LIMIT ?",
+                (start, _BATCH_LENGTH),
+            )
+            batch, unpickler = [], pickle.Unpickler(BytesIO(pickled))
+            for line, rows, is_dropped in keys:
+                if (item := unpickler.load()) is None:
+                    break
+                if not is_dropped:
+                    batch.append((item, line, rows))
+            if batch:
+                yield batch
+
+    def _count_repeats(self, condition: str) -> int:
+        query = f"SELECT count(*) FROM repeats WHERE {condition}"
         return int(self._connection.execute(query).fetchone()[0])
 
-    def standing(self) -> Iterator[list[Waiting]]:
-        """The last row of each piece, in the file's order and in batches."""
-        batch: list[Waiting] = []
-        size = 0
-        for line, rows, pickled in self._connection.execute(
-            "SELECT line, rows.rows, draft FROM rows LEFT JOIN repeats USING (piece)"
-            " WHERE last IS NULL OR (line = last AND NOT collide) ORDER BY line"
-        ):
-            piece, rest = pickle.loads(pickled)
-            batch.append(Waiting(line, rows, Draft(Identity(*piece), *rest)))
-            size += len(pickled)
-            if len(batch) == _BATCH_LENGTH or size > PAGE_BYTES:
-                yield batch
-                batch, size = [], 0
-        if batch:
-            yield batch
+    def _start_batch(self) -> None:
+        self._keys: list[tuple[Any, ...]] = []
+        self._pickled = BytesIO()
+        self._pickler = pickle.Pickler(self._pickled)  # one for a batch writes shared parts once
+
+    def _write_batch(self) -> None:
+        self._pickler.dump(None)
+        batch = self._count - len(self._keys), self._pickled.getvalue()
+        self._connection.execute("INSERT INTO batches VALUES (?, ?)", batch)
+        self._connection.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?)", self._keys)
+        self._start_batch()
+
+
+def _order(time: datetime | None) -> float:
+    """What has no time is given now, which is later than any time in a file."""
+    return time.timestamp() if time else math.inf
 
 
 @contextmanager
 def temporary_spool() -> Iterator[Spool]:
-    connection = sqlite3.connect("")  # a private file, which is gone even after a kill
     try:
-        yield Spool(connection)
+        with closing(sqlite3.connect("")) as connection:  # a file that is gone even after a kill
+            yield Spool(connection)
     except sqlite3.Error as error:
         raise StorageError(
             f"cannot keep the checked rows in a temporary file: {error}; "
             "free some space, or point TMPDIR at a larger disk"
         ) from error
-    finally:
-        connection.close()

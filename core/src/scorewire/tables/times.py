@@ -2,22 +2,29 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from scorewire.errors import InvalidValue
 
-UNIX_FORMATS = {"unix": 1, "unix-ms": 1000}
+_UNIX = datetime(1970, 1, 1, tzinfo=UTC)
+COUNTS = {
+    "unix": (_UNIX, timedelta(seconds=1)),
+    "unix-ms": (_UNIX, timedelta(milliseconds=1)),
+    "excel": (datetime(1899, 12, 30), timedelta(days=1)),  # noqa: DTZ001 (a spreadsheet has no zone)
+}
+"""The formats that count time: from when, and in which unit."""
+_YEARS = range(1980, 2200)  # no count falls within these years in two of the formats
 _YEAR_FIRST = re.compile(
     r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
-    r"(?:[T ]+(\d\d?)(:[\d:.,]+) ?(?:([+-][\d:]+)|(?![AP]M)([A-Z]{1,5}))?)?",
+    r"(?:[T ]+(\d\d?)(:[\d:.,]+)[ \u202f]?([AP]M)? ?(?:([+-][\d:]+)|([A-Z]{1,5}))?)?",
     re.ASCII | re.IGNORECASE,
 )
+# In a zone's name, as in Etc/GMT+1, the sign means the opposite.
+_GMT_OFFSET = re.compile(r" ?(?<!/)(GMT|UTC) ?([+-])([01]?\d)(?::?([0-5]\d))?(?!\d)( \(.*\))?")
 _TIME_DIRECTIVE = re.compile(r"%[HIXc]")
 _LITERAL_UTC = re.compile(r"(?<!%)(Z|UTC|GMT)$")
 _WORD = re.compile(r"[A-Za-z]+")
-_NUMBER = re.compile(r"\d{1,20}(\.\d*)?([Ee]\+?\d\d?)?", re.ASCII)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_FAR_AS_SECONDS = 10**11  # the year 5138, or 1973 as milliseconds
+_NUMBER = re.compile(r"\d{1,20}([.,]\d*)?([Ee]\+?\d\d?)?", re.ASCII)
 _MAX_TEXT = 100
 
 
@@ -25,14 +32,19 @@ class TimeFormat:
     def __init__(self, date_format: str | None, zone: tzinfo | None) -> None:
         self._format = date_format
         self._pattern = None
-        if date_format and date_format not in UNIX_FORMATS:
+        if date_format and date_format not in COUNTS:
             self._pattern = _LITERAL_UTC.sub("%Z", date_format)
         self._zone = zone
 
     def read(self, text: str) -> datetime:
-        if self._format in UNIX_FORMATS and _NUMBER.fullmatch(text):
-            return _since_epoch(text, UNIX_FORMATS[self._format])
-        moment, has_time, zone_name = self._by_pattern(text) or self._year_first(text)
+        if len(text) > _MAX_TEXT:
+            raise InvalidValue("is too long for a time; correct it")
+        if _NUMBER.fullmatch(text) and not self._pattern:
+            moment, has_time, zone_name = self._counted(text)
+        elif offset := _GMT_OFFSET.search(text):
+            return self._at_offset(text, offset)
+        else:
+            moment, has_time, zone_name = self._by_pattern(text) or self._year_first(text)
         if moment.tzinfo is not None:
             return moment
         if zone_name:
@@ -49,6 +61,37 @@ class TimeFormat:
             )
         return moment
 
+    def _counted(self, text: str) -> tuple[datetime, bool, str]:
+        if re.fullmatch(r"\d([.,]\d{0,8})?[Ee].*", text):
+            raise InvalidValue("looks like a time that was rounded as a number; save it as text")
+        number = float(text.replace(",", "."))
+        for name, (start, unit) in COUNTS.items():
+            with suppress(OverflowError):
+                if (moment := start + number * unit).year not in _YEARS:
+                    continue
+                if name != self._format:
+                    raise InvalidValue(
+                        f"is a number; if it is {moment:%Y-%m-%d}, give --date-format {name}"
+                    )
+                if name == "excel":  # its fraction is no more exact than this
+                    moment = (moment + timedelta(seconds=0.5)).replace(microsecond=0)
+                return moment, not number.is_integer(), ""
+        raise InvalidValue(
+            "is far from the present as a count of seconds, milliseconds or days; write it as an "
+            "ISO date, or give its pattern in --date-format, such as %Y%m%d"
+        )
+
+    def _at_offset(self, text: str, found: re.Match[str]) -> datetime:
+        """`GMT+1`, which the pattern may give as `GMT%z`, `%z` or `%Z`, or leave out."""
+        name, sign, hours, minutes, _ = found.groups("00")
+        offset = f"{sign}{hours:0>2}{minutes}"
+        before, after = text[: found.start()], text[found.end() :]
+        zones = (f" {name}{offset}", f" {offset}", f" {name}", found[0], "")
+        readings = (self._by_pattern(before + zone + after) for zone in zones)
+        moment, _, _ = next(filter(None, readings), None) or self._year_first(before + after)
+        ahead = timedelta(hours=int(hours), minutes=int(minutes))
+        return moment.replace(tzinfo=timezone(-ahead if sign == "-" else ahead))
+
     def _in_named_zone(self, moment: datetime, name: str) -> datetime:
         """Zones share names, as Chicago and Shanghai do CST, so only the user's zone can tell."""
         if name in ("Z", "UTC", "GMT"):
@@ -64,7 +107,7 @@ class TimeFormat:
         )
 
     def _by_pattern(self, text: str) -> tuple[datetime, bool, str] | None:
-        if not self._pattern or len(text) > _MAX_TEXT:
+        if not self._pattern:
             return None
         readings = [(text, "")]
         if "%Z" in self._pattern:
@@ -79,7 +122,9 @@ class TimeFormat:
 
     def _year_first(self, text: str) -> tuple[datetime, bool, str]:
         if match := _YEAR_FIRST.fullmatch(text):
-            year, month, day, hour, rest, offset, zone_name = match.groups("")
+            year, month, day, hour, rest, half, offset, zone_name = match.groups("")
+            if half and int(hour) <= 12:
+                hour = str(int(hour) % 12 + 12 * (half.upper() == "PM"))
             time = f"T{hour:0>2}{rest}{offset}" if hour else ""
             try:
                 moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}{time}")
@@ -88,19 +133,7 @@ class TimeFormat:
             return moment, bool(hour), zone_name
         if self._format:
             raise InvalidValue(f"does not match --date-format {self._format}; correct either")
-        examples = "unix or unix-ms" if _NUMBER.fullmatch(text) else "%d/%m/%Y or '%m/%d/%Y %H:%M'"
         raise InvalidValue(
             "is not an ISO date, such as 2026-04-03; say how to read it with --date-format, "
-            f"such as {examples}"
+            "such as %d/%m/%Y or '%m/%d/%Y %H:%M'"
         )
-
-
-def _since_epoch(text: str, per_second: int) -> datetime:
-    number = float(text)
-    if re.fullmatch(r"\d(\.\d{0,8})?[Ee].*", text):
-        raise InvalidValue("looks like a time that was rounded as a number; save it as text")
-    if (number >= _FAR_AS_SECONDS) != (per_second > 1) or number >= _FAR_AS_SECONDS * 1000:
-        raise InvalidValue(
-            "is far from the present; --date-format unix reads seconds, and unix-ms milliseconds"
-        )
-    return _EPOCH + timedelta(milliseconds=number * (1000 // per_second))

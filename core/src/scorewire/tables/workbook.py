@@ -1,12 +1,10 @@
 """Reading a sheet of an .xlsx workbook."""
 
-import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import date, datetime
 from itertools import islice
-from tempfile import TemporaryFile
 from typing import IO, Any
 from zipfile import ZipFile
 
@@ -35,8 +33,6 @@ _NEVER_CALCULATED = InvalidValue(
 def read_workbook(
     file: IO[bytes], name: str | None, known: CountKnown, note: Note, cleanup: ExitStack
 ) -> Table:
-    if not file.seekable():
-        shutil.copyfileobj(file, file := cleanup.enter_context(TemporaryFile()))  # noqa: SIM115
     cleanup.enter_context(warnings.catch_warnings())
     warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it cannot keep
     with _damage_explained():
@@ -77,6 +73,10 @@ def _damage_explained() -> Iterator[None]:
 def _check_size(file: IO[bytes]) -> None:
     """openpyxl streams rows and shared strings, but holds each, and any other part, whole."""
     with ZipFile(file) as archive:
+        if not any(name.startswith("xl/") for name in archive.namelist()):
+            raise InvalidFile(
+                "the file is a zip archive, and no workbook (.xlsx); import a file from inside it"
+            )
         if sum(part.file_size for part in archive.infolist()) > _MAX_UNPACKED:
             raise InvalidFile("a workbook may unpack to 250 MB; split it, or save it as CSV UTF-8")
         for part in archive.infolist():
