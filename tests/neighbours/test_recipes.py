@@ -1,4 +1,4 @@
-"""The recipes in docs/evaluators.md, each run in a process of its own on the real library."""
+"""What docs/evaluators.md shows, each in a process of its own on the real library."""
 
 import re
 import subprocess
@@ -35,41 +35,21 @@ def kept_by(tmp_path):
     return run
 
 
-INSPECT = """
-from inspect_ai import Task, eval
-from inspect_ai.dataset import Sample
-from inspect_ai.log import read_eval_log
-from inspect_ai.model import ModelOutput, ModelUsage, get_model
-from inspect_ai.scorer import Score, includes, scorer
-
-def answer(*arguments):
-    output = ModelOutput.from_content("mockllm", "Paris")
-    output.usage = ModelUsage()  # or the mock downloads a tokenizer to count
-    return output
-
-@scorer(metrics=[])
-def moody():
-    async def score(state, target):
-        if state.sample_id == "peru":
-            raise RuntimeError("the judge is down")
-        return Score(value=0.25, explanation="Terse") if state.epoch == 1 else Score.unscored()
-    return score
-
-samples = [Sample("?", id="france", target="Paris"), Sample("?", id="peru", target="Lima")]
-task = Task(samples, scorer=[includes(), moody()], epochs=2, fail_on_error=False)
-[log] = eval(task, get_model("mockllm/model", custom_outputs=answer), display="none")
-keep_inspect(workspace, read_eval_log(log.location))
-"""
+def saving(script, file, tool):
+    """A program in which the tool saves its results, and the command imports them."""
+    command = ["import", file, "--from", tool, "--workspace", "scores.db"]
+    return (ROOT / "tests/plugins/readers/saved" / script).read_text() + (
+        f"from scorewire.cli import main\nmain({command})"
+    )
 
 
-def test_inspect(kept_by):
-    assert kept_by(INSPECT) == {
-        ("france/1", "includes.score"): (1, "Paris"),
-        ("france/2", "includes.score"): (1, "Paris"),
-        ("france/1", "moody.score"): (0.25, "Terse"),
-        ("peru/1", "includes.score"): (0, "Paris"),
-        ("peru/2", "includes.score"): (0, "Paris"),
-    }
+@pytest.mark.parametrize("file", ["inspect.json", "inspect.eval"])
+def test_inspect(kept_by, file):
+    kept = kept_by(saving("run_inspect.py", file, "inspect"))
+    assert kept["france", "includes"] == (1, "Paris")
+    assert kept["peru", "includes"] == (0, "Paris")
+    assert kept["france", "moody"] == (0.25, "Terse")
+    assert (kept["france", "rubric.fluent"], ("peru", "moody") in kept) == ((1, None), False)
 
 
 AUTOEVALS = """
@@ -92,33 +72,9 @@ def test_autoevals(kept_by):
     }
 
 
-DEEPEVAL = """
-from deepeval import evaluate
-from deepeval.evaluate import AsyncConfig, ErrorConfig
-from deepeval.metrics import ExactMatchMetric
-from deepeval.test_case import LLMTestCase
-
-cases = [
-    LLMTestCase(name=name, input="?", actual_output="Paris", expected_output=expected)
-    for name, expected in (("right", "Paris"), ("wrong", "Lima"), ("broken", None))
-]
-results = evaluate(
-    cases,
-    [ExactMatchMetric()],
-    async_config=AsyncConfig(run_async=False),
-    error_config=ErrorConfig(ignore_errors=True),
-)
-assert results.test_results[2].metrics_data[0].error
-keep_deepeval(workspace, results, "run")
-"""
-
-
 def test_deepeval(kept_by):
-    kept = kept_by(DEEPEVAL)
-    assert {key: value for key, (value, _) in kept.items()} == {
-        ("right", "Exact Match.score"): 1,
-        ("right", "Exact Match.passed"): True,
-        ("wrong", "Exact Match.score"): 0,
-        ("wrong", "Exact Match.passed"): False,
-    }
-    assert all("output" in explanation for _, explanation in kept.values())
+    kept = kept_by(saving("run_deepeval.py", "deepeval.json", "deepeval"))
+    names = ("Exact Match", "Pattern Match", "Pattern Match_2")
+    assert [kept["right", name][0] for name in names] == [1, 1, 0]
+    assert kept["wrong", "Exact Match.passed"][0] is False
+    assert ("broken", "Exact Match") not in kept

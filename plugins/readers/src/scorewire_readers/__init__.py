@@ -1,0 +1,1 @@
+"""Readers of evaluation and labelling tools' saved results, for `scorewire import --from`."""
