@@ -57,7 +57,7 @@ def test_silence_at_any_moment_is_an_error_and_then_all_is_well(storage, databas
         with distant.transaction("sending") as t:
             head(t)
             proxy.go_silent()
-            add(t, [2], "sending", "x" * 20_000_000)
+            add(t, [2], "sending", "x" * 5_000_000)
 
     def forgotten(proxy, distant):
         proxy.forget()

@@ -152,6 +152,10 @@ CREATE INDEX judgements_by_trace ON judgements (trace_hash) WHERE trace_hash IS 
 CREATE INDEX judgements_by_session ON judgements (session_hash) WHERE session_hash IS NOT NULL;
 CREATE INDEX judgements_by_evaluator ON judgements (evaluator_hash, workspace)
     WHERE evaluator_hash IS NOT NULL;
+CREATE INDEX judgements_by_version ON judgements (version_hash, workspace)
+    WHERE version_hash IS NOT NULL;
+-- On SQLite this one would slow every commit, to spare a scan that is quick there.
+{on_server}CREATE INDEX judgements_by_time ON judgements (workspace, timestamp);
 CREATE INDEX scores_by_judgement ON score_states (judgement, workspace);
 CREATE INDEX scores_by_position ON score_states (workspace, position);
 CREATE INDEX scores_by_name ON score_states (substr(name, 1, 200), workspace);

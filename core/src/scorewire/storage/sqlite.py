@@ -32,6 +32,7 @@ class SQLiteStorage:
             "shown": "{0}",
             "time": "{0}",
             "json": "{0}",
+            "on_server": "-- ",
         }
 
     def __str__(self) -> str:

@@ -169,9 +169,9 @@ class CursorRows:
     def next_due(self) -> dict[Queue, float]:
         """Infinity for a queue in which nothing waits."""
         queues = get_args(Queue)
-        earliest = ", ".join(
-            [f"(SELECT min(due) FROM retries {_BY_DUE} AND queue = ?)"] * len(queues)
-        )
+        # Not min(), for which PostgreSQL may read the whole queue.
+        first = f"SELECT due FROM retries {_BY_DUE} AND queue = ? AND due IS NOT NULL ORDER BY due"
+        earliest = ", ".join([f"({first} LIMIT 1)"] * len(queues))
         [times] = self.transaction.query(
             f"SELECT {earliest}", *(value for queue in queues for value in (*self._own, queue))
         )

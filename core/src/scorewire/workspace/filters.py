@@ -126,7 +126,7 @@ class Where(NamedTuple):
         `with_scores` says that a judgement which has no score may be left out.
         """
         conditions, values = self.conditions()
-        indexed = next((part for part, _ in self.hashes if part != "version"), None)
+        indexed = next((part for part, _ in self.hashes), None)
         if not indexed and with_scores and (prefixes := self.names or self.types):
             named = (
                 "SELECT DISTINCT workspace, judgement FROM score_states INDEXED BY scores_by_name"
@@ -141,6 +141,8 @@ class Where(NamedTuple):
                 [*(v for s in starts for v in (workspace, s, f"{s}\U0010ffff")), *values],
             )
         index = f"INDEXED BY judgements_by_{indexed}" if indexed else ""
+        if not indexed and (self.since or self.until):
+            index = "/* INDEXED BY judgements_by_time */"  # in a comment, since SQLite lacks it
         clauses = f"FROM judgements AS j {index} WHERE j.workspace = ?{conditions}"
         return clauses, [workspace, *values]
 

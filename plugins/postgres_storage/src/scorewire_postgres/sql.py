@@ -2,13 +2,15 @@
 
 Statistics are missing on a new or restored database, and know nothing of a workspace that is new.
 The planner then takes `workspace = ?` to match next to nothing, and reads the whole workspace
-through any index that starts with that column. Three rules leave it no such choice:
+through any index that starts with that column. Four rules leave it no such choice:
 
 1. Only index scans and nested loops are allowed.
 2. Each `CREATE INDEX` gets a collation of its own name for `workspace`, and `INDEXED BY` compares
    the workspace in that collation. No other index can serve that comparison. Without
    `INDEXED BY`, only the primary key can.
 3. `workspace = ? AND column IN (?, ...)` on a primary key becomes a join on both columns.
+4. A `CROSS JOIN` on `inner.workspace = outer.workspace` hides the outer column in an expression.
+   The planner would else infer `inner.workspace = ?`, and look the inner rows up by that alone.
 """
 
 import re
@@ -23,12 +25,16 @@ TIMEOUT_SECONDS = 30
 
 _INDEX = re.compile(r"CREATE (?:UNIQUE )?INDEX (\w+) ON ")
 _INDEXED_BY_KEY = re.compile(r" INDEXED BY sqlite_autoindex_\w+")
-# Up to the first comparison of that table's workspace, under its alias if it has one.
-_INDEXED_BY = re.compile(r"( AS (\w+))? INDEXED BY (\w+)(.*?\b(?(2)\2\.)workspace) =", re.DOTALL)
+# Up to the first comparison of that table's workspace, under its alias if it has one. An index that
+# SQLite lacks is named in a comment.
+_INDEXED_BY = re.compile(
+    r"( AS (\w+))?( /\*)? INDEXED BY (\w+)(.*?\b(?(2)\2\.)workspace) =", re.DOTALL
+)
 # Not a list of keys, since `key` comes first in its indexes.
 _LIST = re.compile(
     r"\b((?:\w+\.)?workspace) = \? AND ([\w.]+)(?<!key) IN \((\?(?:[?, ]|\(SELECT [^()]*\))*)\)"
 )
+_JOINED = re.compile(r"\.workspace = \w+\.workspace")
 
 _SETTINGS = {
     "search_path": "scorewire",
@@ -86,8 +92,10 @@ def _template(sql: str) -> str:
         sql = f'CREATE COLLATION IF NOT EXISTS {index[1]} FROM "C";{sql}'
     sql, found = _INDEXED_BY_KEY.sub("", sql), 1
     while found:  # one may stand within the reach of another
-        sql, found = _INDEXED_BY.subn(r"\1\4 COLLATE \3 =", sql)
+        sql, found = _INDEXED_BY.subn(r"\1\3 \5 COLLATE \4 =", sql)
     sql = _LIST.sub(r"(\1, \2) IN (SELECT ?, unnest(ARRAY[\3]))", sql)
+    if "CROSS JOIN" in sql:
+        sql = _JOINED.sub(r"\g<0> || ''", sql)
     # Unlike `length`, this does not unpack the long texts that a page then leaves out.
     sql = re.sub(r"\blength(\([\w.]+\) AS bytes)", r"octet_length\1", sql)
     return sql.replace("%", "%%").replace("?", " %s")

@@ -26,6 +26,7 @@ class PostgresStorage:
             "shown": SHOWN,
             "time": "{0}::timestamptz",
             "json": SHOWN_JSON,
+            "on_server": "",
         }
 
     def __str__(self) -> str:

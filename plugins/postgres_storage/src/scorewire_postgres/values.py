@@ -5,7 +5,7 @@ statement is several messages, and the server times out no client that goes sile
 them: it would keep its lock for hours.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -41,21 +41,17 @@ def literal(value: Any) -> str:
 
 def row_literal(row: Sequence[Any]) -> str:
     """A whole row as one literal. The server inserts it in half the time of a list of values."""
-    fields = ["" if value is None else _FIELDS.get(type(value), _field)(value) for value in row]
+    fields = [
+        ""
+        if value is None
+        else '"' + value.replace("\\", "\\\\").replace('"', '""') + '"'
+        if isinstance(value, str)
+        else r"\\x" + value.hex()
+        if type(value) is bytes
+        else f"{value + 0}"  # the sum makes a plain number of a bool or an enum
+        for value in row
+    ]
     return literal(f"({','.join(fields)})")
-
-
-def _field(value: Any) -> str:
-    """For a subclass, such as an enum."""
-    return next(write(value) for kind, write in _FIELDS.items() if isinstance(value, kind))
-
-
-_FIELDS: dict[type, Callable[[Any], str]] = {
-    str: lambda text: '"' + text.replace("\\", "\\\\").replace('"', '""') + '"',
-    int: int.__repr__,
-    float: float.__repr__,
-    bytes: lambda data: r"\\x" + data.hex(),
-}
 
 
 def rows_of(result: PGresult) -> list[Any]:
