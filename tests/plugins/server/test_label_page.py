@@ -1,11 +1,15 @@
 """Labelling a sheet in Chromium."""
 
 import csv
+import json
 
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import expect
 
-from tests.plugins.server.models import Survey
+from scorewire import Verdict
+from scorewire.cli import main
+from tests.plugins.server.models import Stars, Survey
 from tests.plugins.server.serving import start_label, values
 
 pytestmark = pytest.mark.service
@@ -106,3 +110,36 @@ def test_a_digit_gives_the_number_that_it_shows(processes, path, workspace, shee
     press(page, "1", "Item 2 of 4")
     press(page, "3", "Item 3 of 4")
     assert [score.value for score in workspace.find_sync()] == ["1", "N/A"]
+
+
+def test_labels_of_a_sample_pair_with_the_judges_scores(
+    processes, path, workspace, tmp_path, new_page
+):
+    def scorewire(*arguments):
+        result = CliRunner().invoke(main, [*map(str, arguments), "--workspace", str(path)])
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    targets = [
+        {"trace_id": "t1", "session_id": "chat"},
+        {"trace_id": "t2", "span_id": "00f067aa0ba902b7", "key": "=answer"},
+        {"session_id": "chat", "key": "1.0"},
+        {"subject": "-an example"},
+        {"trace_id": "-t5"},
+    ]
+    for rating, target in enumerate(targets, 1):
+        verdict = Verdict(value=Stars(rating=rating), evaluator="judge", version="v1")
+        workspace.judge_sync(verdict, **target)
+    sheet = tmp_path / "sheet.csv"
+    scorewire("sample", "served_stars.rating", "--count", 5, "--output", sheet)
+
+    page = new_page(start_label(processes, path, sheet, "ada")[1]["ada"])
+    marks = ["t1", "key =answer", "1.0", "key -an example", "trace_id -t5"]
+    for number in range(1, 6):
+        shows(page, f"Item {number} of 5")
+        ids = page.locator("#ids").inner_text()
+        page.keyboard.press(next(str(n) for n, mark in enumerate(marks, 1) if mark in ids))
+    shows(page, "All done")
+    [score] = json.loads(scorewire("report", "--json"))["scores"]
+    [judge] = score["judges"]
+    assert (judge["pairs"], judge["agreement"]) == (5, 1)

@@ -1,5 +1,6 @@
 """Running an app under uvicorn, for the commands."""
 
+import gc
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -86,5 +87,9 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
         ws="none",
         timeout_graceful_shutdown=10,
     )
+    # By default the collector walks the requests that await a commit again and again, which
+    # takes a tenth of the server's time under load.
+    gc.freeze()
+    gc.set_threshold(20_000)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
