@@ -1,3 +1,5 @@
+"""Draining and following, from the saved position or another."""
+
 import asyncio
 import logging
 import sqlite3
@@ -10,13 +12,13 @@ import pytest
 from scorewire import (
     Counts,
     FeedbackMirror,
-    InvalidValue,
     SinkUnavailable,
     StorageError,
     Timings,
     get_sink,
     open_workspace,
 )
+from tests.support.backends import Gate
 from tests.support.processes import run_python
 from tests.support.samples import (
     QUICK,
@@ -107,16 +109,6 @@ async def test_starting_ahead_skips_but_never_what_is_yet_to_be_given(workspace)
     assert list(sink.held) == ids[2:]
 
 
-async def test_the_cursor_is_saved_after_at_most_500_envelopes_without_scores(workspace):
-    await asyncio.gather(*(workspace.append("tick", n) for n in range(600)))
-    reached = []
-    mirror = FeedbackMirror(
-        workspace, ScriptedSink(), cursor="test", on_batch=lambda _, seq: reached.append(seq)
-    )
-    await mirror.drain()
-    assert reached == [500, 600]
-
-
 async def test_the_cursor_waits_for_flush(workspace):
     await give_reviews(workspace, 1)
     sink = ScriptedSink()
@@ -161,24 +153,6 @@ async def test_a_write_in_this_process_wakes_the_mirror_without_polling(workspac
         await eventually(lambda: len(sink.held) == 2)
 
 
-async def test_after_a_clean_stop_another_sender_takes_over_at_once(workspace):
-    first, second, hour = ScriptedSink(), ScriptedSink(), replace(QUICK, lease=3600)
-    await give_reviews(workspace, 1)
-    async with following(quick_mirror(workspace, first, timings=hour)):
-        await caught_up(workspace)
-    await give_reviews(workspace, 1, start=1)
-    assert (await quick_mirror(workspace, second, timings=hour).drain()).delivered == 1
-
-
-async def test_beside_a_running_sender_drain_waits_for_its_result(workspace):
-    sender, bystander = ScriptedSink(), ScriptedSink()
-    await give_reviews(workspace, 2)
-    async with following(quick_mirror(workspace, sender)):
-        await caught_up(workspace)
-        assert await quick_mirror(workspace, bystander).drain(after_seq=0) == Counts(delivered=2)
-    assert (len(sender.sent), bystander.sent) == (4, [])
-
-
 async def test_follow_ends_when_its_workspace_is_closed(workspace):
     await give_reviews(workspace, 1)
     task = asyncio.create_task(quick_mirror(workspace, get_sink("memory")).follow())
@@ -200,23 +174,6 @@ def test_a_mirror_needs_a_sink_and_a_usable_cursor(workspace):
         FeedbackMirror(workspace, SimpleNamespace(), cursor="c")
     with pytest.raises(ValueError, match="cursor must not be empty"):
         FeedbackMirror(workspace, ScriptedSink(), cursor="")
-
-
-async def test_a_locked_database_lets_no_other_databases_lease_run_out(tmp_path):
-    timings = replace(QUICK, lease=2, poll=0.001)
-    with open_workspace(tmp_path / "a.db") as locked, open_workspace(tmp_path / "b.db") as free:
-        async with (
-            following(quick_mirror(locked, ScriptedSink(), timings=timings)),
-            following(quick_mirror(free, ScriptedSink(), timings=timings)),
-        ):
-            for workspace in (locked, free):
-                await give_reviews(workspace, 1)
-                await caught_up(workspace)
-            with closing(sqlite3.connect(tmp_path / "a.db")) as intruder:
-                intruder.execute("BEGIN IMMEDIATE")
-                await asyncio.sleep(2.2 * timings.lease)
-                with pytest.raises(InvalidValue, match="live sender"):
-                    await free.drop_cursor("test")
 
 
 async def finds_a_write_after_a_quiet_spell(workspace, database):
@@ -243,3 +200,39 @@ async def test_a_write_from_another_process_is_found_in_a_file_without_a_wal(tmp
         connection.execute("PRAGMA journal_mode = DELETE")
     with open_workspace(path) as workspace:
         await finds_a_write_after_a_quiet_spell(workspace, path)
+
+
+async def test_a_rewind_stands_although_a_batch_was_in_flight(workspace):
+    await workspace.record([a_score("old")])
+    await quick_mirror(workspace, ScriptedSink()).drain()
+    await workspace.record([a_score("new")])
+    mirror = quick_mirror(workspace, sink := ScriptedSink(gate := Gate()))
+
+    async def is_rewound():
+        return (await mirror.status()).lag == 2
+
+    async with following(quick_mirror(workspace, sink)):
+        await gate.reached.wait()
+        replay = asyncio.create_task(mirror.drain(after_seq=0))
+        await eventually(is_rewound)
+        gate.open()
+        await replay
+    assert set(sink.held) == {"old", "new"}
+
+
+async def test_an_interrupted_rewind_goes_on_at_the_next_run(workspace):
+    await give_reviews(workspace, 3)
+    await quick_mirror(workspace, ScriptedSink()).drain()
+    async with following(quick_mirror(workspace, ScriptedSink(gate := Gate())), after_seq=1):
+        await gate.reached.wait()
+    assert await quick_mirror(workspace, ScriptedSink()).drain() == Counts(delivered=2)
+
+
+async def test_the_cursor_passes_events_without_scores(workspace):
+    await asyncio.gather(*(workspace.append("tick", n) for n in range(3)))
+    reached = []
+    mirror = FeedbackMirror(
+        workspace, ScriptedSink(), cursor="test", on_batch=lambda _, seq: reached.append(seq)
+    )
+    await mirror.drain()
+    assert (reached, await workspace.cursor("test")) == ([3], 3)

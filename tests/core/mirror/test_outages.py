@@ -4,7 +4,6 @@ import logging
 import signal
 import subprocess
 import time
-from itertools import pairwise
 
 import pytest
 
@@ -61,6 +60,7 @@ async def test_drain_gives_up_with_the_cause_and_the_next_one_delivers(workspace
     assert await quick_mirror(workspace, right_key).drain() == Counts(delivered=3)
 
 
+@pytest.mark.service
 async def test_ctrl_c_ends_a_mirror_whose_request_hangs(workspace, database, langfuse, processes):
     await give_reviews(workspace, 1)
     langfuse.fault = SILENCE
@@ -77,13 +77,16 @@ async def test_ctrl_c_ends_a_mirror_whose_request_hangs(workspace, database, lan
 async def test_retry_after_is_honoured_even_by_the_next_sender(workspace, backend, caplog):
     server, make_sink = backend
     await give_reviews(workspace, 1)
-    server.fault = lambda _: len(server.requests) <= 2 and Reply(429, b"", {"Retry-After": 1})
+
+    def writes():
+        return [request for request in server.requests if request.method == "POST"]
+
+    server.fault = lambda r: writes() == [r] and Reply(429, b"", {"Retry-After": 1})
     async with following(quick_mirror(workspace, make_sink())):
         await eventually(lambda: "429" in caplog.text)
     assert (await quick_mirror(workspace, make_sink()).drain()).delivered == 1
-    assert [later.at - earlier.at >= 1 for earlier, later in pairwise(server.requests)] == [
-        True
-    ] * 2
+    refused, accepted = writes()
+    assert accepted.at - refused.at >= 1
 
 
 async def test_a_proxys_size_limit_makes_batches_smaller(workspace, backend):
@@ -129,6 +132,7 @@ async def test_an_otlp_partial_success_is_never_reported_as_delivered(workspace,
     assert "too old" in (await mirror.set_aside())[0].reason
 
 
+@pytest.mark.service
 async def test_ten_thousand_scores_reach_a_slow_receiver(workspace, otlp):
     otlp.fault = lambda _: time.sleep(0.05)
     await workspace.record(many_scores(10_000))

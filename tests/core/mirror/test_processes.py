@@ -2,8 +2,9 @@
 
 import json
 import random
-import signal
+import re
 import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -12,8 +13,8 @@ import pytest
 
 from scorewire import open_workspace
 from tests.support.processes import run_python
-from tests.support.samples import Review, give_reviews, many_scores, quick_mirror
-from tests.support.waiting import caught_up, eventually, following, wait_until
+from tests.support.samples import give_reviews, many_scores, quick_mirror
+from tests.support.waiting import caught_up, wait_until
 
 
 @pytest.mark.service
@@ -25,11 +26,15 @@ async def test_twenty_kills_in_one_backlog_lose_nothing(
         await workspace.record(given[start : start + 50])
     # One request at a time gets through, so that the backlog outlasts the kills.
     turn = threading.Semaphore(0)
-    langfuse.fault = lambda request: turn.acquire(timeout=0.5) and None
+    langfuse.fault = lambda request: request.method == "POST" and turn.acquire(timeout=0.5) and None
+
+    def writes():
+        return sum(request.method == "POST" for request in langfuse.requests)
+
     for _ in range(20):
-        before = len(langfuse.requests)
+        before = writes()
         mirror = processes.worker("mirror", url=database, langfuse=langfuse.options, lease=0.2)
-        wait_until(lambda before=before: len(langfuse.requests) > before)
+        wait_until(lambda before=before: writes() > before)
         turn.release()
         time.sleep(chance.uniform(0, 0.03))
         mirror.kill()
@@ -40,6 +45,7 @@ async def test_twenty_kills_in_one_backlog_lose_nothing(
     assert langfuse.values == {score.id: score.value for score in given}
 
 
+@pytest.mark.service
 async def test_what_a_killed_writer_had_given_arrives(database, langfuse, langfuse_sink, processes):
     chance, returned = random.Random(2), set()
     for round_number in range(5):
@@ -54,6 +60,7 @@ async def test_what_a_killed_writer_had_given_arrives(database, langfuse, langfu
     assert returned <= set(langfuse.values)
 
 
+@pytest.mark.service
 async def test_four_workers_share_a_new_database_and_take_over(database, langfuse, processes):
     workers = {
         f"worker-{number}": processes.worker(
@@ -79,34 +86,6 @@ async def test_four_workers_share_a_new_database_and_take_over(database, langfus
     for worker in workers.values():
         worker.kill()
         assert worker.stderr.read() == ""
-
-
-async def test_a_sender_that_wakes_after_its_lease_has_the_current_state_sent_again(
-    workspace, database, langfuse, langfuse_sink, processes
-):
-    arrived, may_land = threading.Event(), threading.Event()
-
-    def hold_the_first_request(_):
-        if not arrived.is_set():
-            arrived.set()
-            may_land.wait()
-
-    langfuse.fault = hold_the_first_request
-    await give_reviews(workspace, 2)
-    # Its first heartbeat is 0.6 s away, so it is paused outside any transaction.
-    stale = processes.worker("mirror", url=database, langfuse=langfuse.options, lease=3)
-    arrived.wait()
-    stale.send_signal(signal.SIGSTOP)
-    edit = await workspace.give(Review(rating=5), actor="alice", session_id="session-0")
-    await workspace.withdraw(Review, actor="alice", session_id="session-1")
-    current = {edit.event.scores[0].id: 5}
-    async with following(quick_mirror(workspace, langfuse_sink)):
-        await eventually(lambda: any(request.method == "DELETE" for request in langfuse.requests))
-        await eventually(lambda: langfuse.values == current)
-        may_land.set()
-        await eventually(lambda: len(langfuse.values) == 2)
-        stale.send_signal(signal.SIGCONT)
-        await eventually(lambda: langfuse.values == current and langfuse.accepted[-1]["value"] == 5)
 
 
 EVERYWHERE = """
@@ -143,3 +122,28 @@ async def test_one_sink_serves_many_loops_threads_and_a_fork(database, langfuse,
     options = langfuse.options if name == "langfuse" else {"endpoint": otlp.endpoint}
     run_python(EVERYWHERE, name, json.dumps(options), database)
     assert len(await server.recorded()) == 2 * 8
+
+
+GIVE_FIVE = """
+import os, sys
+from scorewire import Feedback, open_workspace
+
+class Rating(Feedback):
+    stars: int
+
+with open_workspace(sys.argv[1]) as workspace:
+    for stars in range(5):
+        workspace.give_sync(Rating(stars=stars), actor="alice", session_id="s")
+        os.write(1, b"returned")
+"""
+
+
+@pytest.mark.service
+def test_the_disk_has_each_give_before_it_returns(tmp_path):
+    trace = tmp_path / "calls"
+    strace = ["strace", "-fy", "-e", "trace=write,pwrite64,fsync,fdatasync", "-o", trace]
+    program = [sys.executable, "-c", GIVE_FIVE, tmp_path / "feedback.db"]
+    subprocess.run([*strace, *program], check=True, stdout=subprocess.DEVNULL)
+    gives = trace.read_text().split('"returned"')[:-1]
+    last_calls = [re.findall(r"(\w+)\(\d+<[^>]*-wal>", calls)[-1] for calls in gives]
+    assert [call.endswith("sync") for call in last_calls] == [True] * 5

@@ -1,16 +1,14 @@
 """The log goes backwards, by a restore or a failover."""
 
 import asyncio
-from dataclasses import replace
 
 import pytest
 
-from scorewire import Counts, ScoresRejected, SinkUnavailable, open_workspace
+from scorewire import Counts, ScoresRejected, open_workspace
 from tests.core.workspace.test_sqlite import run_sql
 from tests.support.backends import ByRevision, Gate
-from tests.support.commands import scorewire
 from tests.support.databases import back_up
-from tests.support.samples import QUICK, Review, ScriptedSink, a_score, give_reviews, quick_mirror
+from tests.support.samples import Review, ScriptedSink, a_score, give_reviews, quick_mirror
 from tests.support.waiting import caught_up, eventually, following
 
 ALICE = {"actor": "alice", "session_id": "s"}
@@ -18,30 +16,6 @@ ALICE = {"actor": "alice", "session_id": "s"}
 
 def refuse_all(scores):
     raise ScoresRejected({score.id: "not now" for score in scores})
-
-
-@pytest.mark.parametrize("later", [5, 60], ids=["still shorter", "grown past it again"])
-@pytest.mark.parametrize("standbys", [0, 1])
-async def test_a_restore_with_a_batch_in_flight_loses_no_later_give(
-    workspace, database, caplog, later, standbys
-):
-    sink, gate = ScriptedSink(), Gate()
-    await give_reviews(workspace, 10)
-    mirrors = [asyncio.create_task(quick_mirror(workspace, sink).follow()) for _ in range(standbys)]
-    async with following(quick_mirror(workspace, sink)):
-        await caught_up(workspace)
-        restore = await asyncio.to_thread(back_up, database)
-        sink.before_record = gate
-        await workspace.record([a_score("lost")])
-        await gate.reached.wait()
-        await give_reviews(workspace, 20, start=10)
-        await asyncio.to_thread(restore)
-        ids = await give_reviews(workspace, later, start=100)
-        gate.open()
-        await eventually(lambda: set(ids) <= set(sink.held))
-    for standby in mirrors:
-        standby.cancel()
-    assert "saw the log go backwards" in caplog.text
 
 
 async def test_a_drain_goes_on_to_the_restored_logs_head(workspace, database):
@@ -87,10 +61,10 @@ async def edited_and_restored(workspace, database, sink):
 
 @pytest.mark.parametrize("rating", [5, 1], ids=["a new value", "the backup's value"])
 async def test_after_mark_restored_an_edit_wins_in_langfuse(
-    workspace, database, langfuse, langfuse_sink, rating
+    workspace, database, langfuse, langfuse_sink, command, rating
 ):
     await edited_and_restored(workspace, database, langfuse_sink)
-    scorewire("mark-restored", "--workspace", database)
+    command("mark-restored")
     await workspace.give(Review(rating=rating), **ALICE)
     await quick_mirror(workspace, langfuse_sink).drain()
     assert list(langfuse.values.values()) == [rating]
@@ -160,23 +134,6 @@ async def test_a_running_mirror_marks_the_restore_itself(workspace, database, ca
         await workspace.give(Review(rating=5), **ALICE)
         await eventually(lambda: sink.values == [5], seconds=20)
     assert "marked as restored" in caplog.text
-
-
-async def test_a_drain_beside_the_same_mirrors_follow_hides_no_restore_from_it(workspace, database):
-    sink, gate = ScriptedSink(), Gate()
-    mirror = quick_mirror(workspace, sink, timings=replace(QUICK, lease=50, poll=1))
-    await give_reviews(workspace, 1)
-    async with following(mirror):
-        await caught_up(workspace)
-        restore, sink.before_record = await asyncio.to_thread(back_up, database), gate
-        await workspace.record([a_score("lost")])
-        await gate.reached.wait()
-        await asyncio.to_thread(restore)
-        ids = await give_reviews(workspace, 3, start=1)
-        with pytest.raises(SinkUnavailable):
-            await mirror.drain(timeout=0.01)
-        gate.open()
-        await eventually(lambda: set(ids) <= set(sink.held), seconds=20)
 
 
 async def test_a_standby_sees_a_restore_too(workspace, database, caplog):

@@ -63,13 +63,14 @@ def show():
 async def main():
     workspace = open_workspace(":memory:")
     ids = await give_reviews(workspace, 5)
-    errors = [ScoresRejected({ids[0]: "no"}), OSError(), OSError()]
+    errors = [OSError()]
 
-    def fail(_):
-        if len(errors) == 3:
-            show()
+    def fail(scores):
         if errors:
+            show()
             raise errors.pop()
+        if any(score.id == ids[0] for score in scores):
+            raise ScoresRejected({ids[0]: "no"})
 
     await quick_mirror(workspace, ScriptedSink(fail)).drain()
     show()
@@ -90,7 +91,7 @@ def test_metrics_count_by_cursor():
     assert before == {"scorewire.cursor.lag test": 5}
     assert after == {
         "scorewire.cursor.lag test": 0,
-        "scorewire.attempts.failed test": 2,
+        "scorewire.attempts.failed test": 1,
         "scorewire.scores.set_aside test": 1,
         "scorewire.scores.delivered test": 4,
     }

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from scorewire import Score, ScoresRejected, SinkUnavailable, TargetsMissing
 from tests.core.mirror.model.oracle import POISON, REFUSED, fate_of
 
-TROUBLES = ["down", "flaky", "refusing", "deletes down", "targets missing"]
+TROUBLES = ["down", "flaky", "refusing", "deletes down", "targets missing", "dropping"]
 
 
 @dataclass(frozen=True)
@@ -18,23 +18,26 @@ class Call:
 
 
 class Backend:
-    def __init__(self, seed, *, keeps_highest_revision):
+    def __init__(self, seed, traits):
         self.trouble = None
         self.takes_any_value = False
-        self.deleted = {}
+        self.deleted, self.asked_to_delete = {}, set()
         self.overtaken = set()
-        """Ids of which a sender wrote an older value over a newer one."""
-        self.late_ids = set()
-        self._keeps_highest_revision = keeps_highest_revision
-        self._rows, self._late = {}, []
+        """Ids that a sender called for after it had stood still, and so perhaps out of turn."""
+        self._traits, self._rows, self._late, self._newest = traits, {}, [], {}
         self._chance, self._lock = random.Random(seed), threading.RLock()
 
-    def answer(self, call):
-        """Raise whatever the backend has against this call."""
-        if self.trouble == "down" or (self.trouble == "deletes down" and call.is_delete):
+    def check_is_up(self):
+        if self.trouble == "down":
             raise SinkUnavailable("503")
         if self.trouble == "flaky" and self._chance.random() < 0.3:
             raise OSError("connection reset")
+
+    def answer(self, call):
+        """Raise whatever the backend has against this call."""
+        self.check_is_up()
+        if self.trouble == "deletes down" and call.is_delete:
+            raise SinkUnavailable("429")
         if self.trouble == "refusing":
             raise ScoresRejected({s.id: f"will not touch {s.value}" for s in call.scores})
         if call.is_delete:
@@ -50,17 +53,19 @@ class Backend:
 
     def accept(self, call):
         with self._lock:
-            rows = self.rows()
-            for score in call.scores:
-                if not call.is_delete and score.value < rows.get(score.id, score).value:
+            for score in [] if call.is_delete else call.scores:
+                if score.value < self._newest.get(score.id, ""):
                     self.overtaken.add(score.id)
-            self._apply(call)
+                self._newest[score.id] = max(score.value, self._newest.get(score.id, ""))
+            if self._traits.only_queues:
+                self._queue(call)
+            else:
+                self.apply_now(call)
         if self.trouble == "flaky" and self._chance.random() < 0.2:
             raise SinkUnavailable("stored, but the reply was lost")
 
     def land_at(self, moment, call):
         with self._lock:
-            self.late_ids |= {score.id for score in call.scores}
             self._late.append((moment, call))
             self._late.sort(key=lambda late: late[0])
 
@@ -75,10 +80,20 @@ class Backend:
         self.rows()
         return bool(self._late)
 
-    def change_by_hand(self, call):
+    def apply_now(self, call):
         with self._lock:
             self.rows()
             self._apply(call)
+
+    def _queue(self, call):
+        """Each score lands after a lag of its own, so out of order, or is dropped."""
+        # A write may even be overtaken by its delete, where it can displace no newer value.
+        may_be_slow = self._traits.keeps_highest_revision and not call.is_delete
+        longest = self._traits.delete_delay * (1.8 if may_be_slow else 0.9)
+        for score in call.scores:
+            if self._chance.random() >= (0.7 if self.trouble == "dropping" else 0.1):
+                lag = self._chance.choice([0, longest])
+                self.land_at(time.monotonic() + lag, Call([score], call.is_delete))
 
     def _apply(self, call):
         for score in call.scores:
@@ -86,5 +101,8 @@ class Backend:
             if call.is_delete:
                 if held:
                     self.deleted[score.id] = self._rows.pop(score.id)
-            elif not (held and self._keeps_highest_revision and held.revision > score.revision):
+            elif (
+                not (held and self._traits.keeps_highest_revision)
+                or score.revision >= held.revision
+            ):
                 self._rows[score.id] = score

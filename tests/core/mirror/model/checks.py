@@ -5,23 +5,35 @@ import time
 
 from tests.core.mirror.model.oracle import PLAIN, POISON, WITHHELD, fate_of
 from tests.core.mirror.model.world import CURSOR
+from tests.support.databases import found_in
 
 
 async def after_each_step(world):
     found = {score.id: score.value async for score in world.workspace.find()}
     assert found == world.oracle.findable(), f"find gives {found}, not {world.oracle.findable()}"
     assert not world.faults, world.faults[0]
+    if world.traits.only_queues:
+        wasted = world.backend.asked_to_delete & world.removed_before_first_run
+        assert not wasted, f"deletes were spent on {wasted}, which the backend never had"
+
+
+def nothing_erased_is_stored(world):
+    assert not (left := found_in(world.url, *world.oracle.erased)), (
+        f"{left} was erased, and is stored"
+    )
 
 
 async def an_outage_held_the_cursor(world):
-    """The cursor has passed no score that was first given during the present outage."""
+    """The cursor has passed no score that was given during the present outage."""
     if world.head_at_outage is None:
         return
     position = await world.workspace.cursor(CURSOR)
-    for fact in world.oracle.facts.values():
-        if len(fact.values) == 1 and fate_of(fact.value) == PLAIN and not fact.is_pulled:
-            was_passed = world.head_at_outage < fact.first_seq <= position
-            assert not was_passed, f"the cursor passed {fact.value} during an outage"
+    facts = world.oracle.facts.values()
+    # It may pass a few to reach a delete that lies behind them.
+    after = max([world.head_at_outage, *(fact.seq for fact in facts if not fact.for_backend)])
+    for fact in facts:
+        if fate_of(fact.value) == PLAIN and not fact.is_pulled:
+            assert not after < fact.seq <= position, f"{fact.value} was passed during an outage"
 
 
 async def all_is_delivered_or_listed(world):
@@ -36,7 +48,7 @@ async def all_is_delivered_or_listed(world):
     async def unexplained():
         listed = {entry.score_id for entry in await world.mirror().set_aside()}
         poison = {i for i, fact in world.oracle.facts.items() if fate_of(fact.value) == POISON}
-        return _differences(world, listed | poison | world.oracle.in_doubt | world.backend.late_ids)
+        return _differences(world, listed | poison | world.oracle.in_doubt)
 
     await _until_none(world, "neither delivered nor listed", unexplained)
 
@@ -49,7 +61,7 @@ async def a_retry_delivers_the_rest(world):
         status = await world.mirror().status()
         if counts.set_aside or status.pending or status.lag:
             return [status]
-        return _differences(world, world.oracle.in_doubt | world.backend.late_ids)
+        return _differences(world, world.oracle.in_doubt)
 
     await _until_none(world, "wrong after a retry", left)
 
@@ -64,8 +76,9 @@ async def a_repair_ends_all_doubt(world):
 
     async def left():
         found = await world.mirror().verify(repair=True, timeout=world.patience)
-        doubted = world.oracle.in_doubt | world.backend.late_ids
-        return list(found.first) or _differences(world, unseen & doubted)
+        if found.total or not (found.is_proved or world.was_restored):
+            return [found]
+        return _differences(world, unseen & world.oracle.in_doubt)
 
     await _until_none(world, "wrong after a repair", left)
 
@@ -84,5 +97,6 @@ def _differences(world, excused):
 async def _until_none(world, complaint, look):
     deadline = time.monotonic() + world.patience
     while (was_early := world.backend.has_late_calls()) | bool(found := await look()):
-        assert was_early or time.monotonic() < deadline, f"{complaint}: {found[0]}"
+        if not was_early and time.monotonic() > deadline:
+            raise AssertionError(f"{complaint}: {found[0]}\n{await world.mirror().status()}")
         await asyncio.sleep(0.02)

@@ -19,7 +19,8 @@ class Fact:
 
     slot: tuple[str, str, str]
     values: list[str] = field(default_factory=list)
-    first_seq: int = 0
+    seq: int = 0
+    """The head just after its last change."""
     is_removed: bool = False
     is_pruned: bool = False
     is_pulled: bool = False
@@ -43,15 +44,16 @@ class Oracle:
 
     def put(self, score_id, slot, value, seq):
         assert self.id_of(slot) in (None, score_id), f"an edit changed the id of {slot}"
-        fact = self.facts.setdefault(score_id, Fact(slot, first_seq=seq))
+        fact = self.facts.setdefault(score_id, Fact(slot))
+        assert not fact.is_removed, f"the removed id {score_id} was used again"
         fact.values.append(value)
-        fact.is_pruned = fact.is_removed = False
+        fact.seq, fact.is_pruned = seq, False
         if fate_of(value) == PLAIN:
             self.in_doubt.discard(score_id)
 
-    def remove(self, score_id):
+    def remove(self, score_id, seq):
         if score_id and not self.facts[score_id].is_removed:
-            self.facts[score_id].is_removed = True
+            self.facts[score_id].is_removed, self.facts[score_id].seq = True, seq
             self.in_doubt.discard(score_id)
 
     def id_of(self, slot):

@@ -27,6 +27,7 @@ class Sink:
         self.concurrency, self.max_batch = traits.concurrency, traits.max_batch
         self.outdated = outdated
         """Values that were edited or removed before this sink was made."""
+        self.lateness = LATEST_LANDING
         self.mishap, self.caught, self.resumed = None, threading.Event(), threading.Event()
         self._backend, self._faults = backend, faults
         self._made, self._is_dead = time.monotonic(), False
@@ -40,6 +41,7 @@ class Sink:
     async def delete(self, score):
         if fate_of(score.value) == WITHHELD:
             self._faults.append(f"the sink saw {score.value} in a delete")
+        self._backend.asked_to_delete.add(score.id)
         await self._make(Call([score], is_delete=True))
 
     async def read_scores(self, *, since=None):
@@ -59,6 +61,8 @@ class Sink:
         if mishap:
             self.caught.set()
             await self._hang(call) if mishap == "hang" else self.resumed.wait()
+        if mishap == "pause":
+            self._backend.overtaken.update(score.id for score in call.scores)
         if not self._is_dead:
             self._backend.accept(call)
 
@@ -67,8 +71,20 @@ class Sink:
             while not self.resumed.is_set():
                 await asyncio.sleep(0.005)
         except asyncio.CancelledError:
-            self._backend.land_at(time.monotonic() + LATEST_LANDING, call)
+            self._backend.land_at(time.monotonic() + self.lateness, call)
             raise
+
+
+class FetchingSink(Sink):
+    """For a backend that only queues what it accepts."""
+
+    async def fetch(self, scores):
+        self._backend.check_is_up()
+        rows = self._backend.rows()
+        return [rows[score.id] for score in scores if score.id in rows]
+
+    def as_stored(self, score):
+        return score
 
 
 class Follower:

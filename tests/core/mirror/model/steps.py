@@ -34,6 +34,14 @@ class ModelNote(Feedback, name="model_note"):
     b: str | None = None
 
 
+async def first_run(world, chance):
+    """Every history begins with this. The workspace may have been in use for a while."""
+    written = [await _write(world, chance) for _ in range(chance.choice([0, 5]))]
+    world.removed_before_first_run = {i for i, f in world.oracle.facts.items() if f.is_removed}
+    await drain(world, chance)
+    return written
+
+
 # What applications do.
 
 
@@ -68,7 +76,10 @@ async def record(world, chance):
 async def withdraw(world, chance):
     actor, session = chance.choice(ACTORS), chance.choice(SESSIONS)
     await world.workspace.withdraw(ModelNote, actor=actor, session_id=session)
-    return _note_stored(world, actor, session, ModelNote(), None)
+    for field in ModelNote.model_fields:
+        score_id = world.oracle.id_of((actor, session, field))
+        world.oracle.remove(score_id, await world.workspace.head_seq())
+    return actor, session
 
 
 @step(2)
@@ -124,7 +135,7 @@ async def pull(world, chance):
         return "skipped, since it would also bring back what the restore lost"
     value = world.new_value(PLAIN)
     slot = (chance.choice(ACTORS), chance.choice(SESSIONS), f"theirs-{value[6:10]}")
-    world.backend.change_by_hand(Call([_score(slot[2], slot, value)]))
+    world.backend.apply_now(Call([_score(slot[2], slot, value)]))
     assert await world.mirror().pull() == 1
     world.oracle.put(slot[2], slot, value, await world.workspace.head_seq())
     world.oracle.facts[slot[2]].is_pulled = True
@@ -154,13 +165,13 @@ async def restore(world, chance):
         return "skipped, since there is no backup"
     put_back, oracle = world.backup
     for follower in world.followers:
-        follower.sink.outdated = set()
+        follower.sink.outdated, follower.sink.lateness = set(), 0
     put_back()
     world.backend.rows(now=math.inf)
     lost, world.oracle = world.oracle, copy.deepcopy(oracle)
     world.oracle.in_doubt |= lost.in_doubt | lost.facts.keys() | oracle.facts.keys()
     world.was_restored, world.head_at_outage = True, None
-    if world.traits.keeps_highest_revision:
+    if world.traits.keeps_highest_revision and not world.traits.only_queues:
         await world.workspace.mark_restored()
     return None
 
@@ -184,7 +195,7 @@ async def tamper(world, chance):
     pool = world.backend.rows() if loses else dict(world.backend.deleted)
     ours = [i for i, fact in world.oracle.facts.items() if i in pool and not fact.is_pulled]
     for score_id in chance.sample(ours, min(1, len(ours))):
-        world.backend.change_by_hand(Call([pool[score_id]], is_delete=loses))
+        world.backend.apply_now(Call([pool[score_id]], is_delete=loses))
         world.oracle.in_doubt.add(score_id)
         return score_id, "lost" if loses else "revived"
     return None
@@ -264,8 +275,9 @@ async def _take_back(world, chance, method):
     )
     await method(**{name: value})
     for score_id, fact in world.oracle.matching(value).items():
-        if not fact.is_pruned:
-            world.oracle.remove(score_id)
+        world.oracle.remove(score_id, await world.workspace.head_seq())
+        if method == world.workspace.erase:
+            world.oracle.erased.update(fact.values)
     return value
 
 
@@ -275,12 +287,12 @@ def _new_note(world, chance):
 
 
 def _note_stored(world, who, session, note, envelope):
-    ids = {score.value: score.id for score in envelope.event.scores} if envelope else {}
+    ids = {score.value: score.id for score in envelope.event.scores}
     for field, value in note:
         if value:
             world.oracle.put(ids[value], (who, session, field), value, envelope.seq)
         else:
-            world.oracle.remove(world.oracle.id_of((who, session, field)))
+            world.oracle.remove(world.oracle.id_of((who, session, field)), envelope.seq)
     return who, session, note
 
 

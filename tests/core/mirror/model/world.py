@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from scorewire import FeedbackMirror, open_workspace
 from tests.core.mirror.model.backend import Backend
 from tests.core.mirror.model.oracle import WITHHELD, Oracle, fate_of
-from tests.core.mirror.model.senders import TIMINGS, Follower, Sink
+from tests.core.mirror.model.senders import TIMINGS, FetchingSink, Follower, Sink
 
 CURSOR = "model"
 
@@ -20,11 +20,15 @@ class Traits:
     concurrency: int
     max_batch: int | None
     keeps_highest_revision: bool
+    only_queues: bool
+    """It drops and reorders what it accepted, and its sink has `fetch`."""
 
     @classmethod
     def drawn(cls, chance):
+        only_queues = chance.random() < 0.4
         return cls(
-            delete_delay=chance.choice([0, 0.05]),
+            only_queues=only_queues,
+            delete_delay=0.05 if only_queues else chance.choice([0, 0.05]),
             concurrency=chance.choice([1, 3]),
             max_batch=chance.choice([None, None, 1, 2]),
             keeps_highest_revision=chance.random() < 0.25,
@@ -39,11 +43,12 @@ class World:
     def __init__(self, url, seed, traits, patience):
         self.url, self.traits, self.patience = url, traits, patience
         self.workspace = open_workspace(url)
-        self.backend = Backend(seed, keeps_highest_revision=traits.keeps_highest_revision)
+        self.backend = Backend(seed, traits)
         self.oracle = Oracle()
         self.followers, self.crashed = [], []
         self.faults = []
         """What sinks were handed and should not have been."""
+        self.removed_before_first_run = set()
         self.backup = None
         self.was_restored = False
         self.head_at_outage = None
@@ -83,4 +88,5 @@ class World:
                 stack.callback(follower.stop)
 
     def _new_sink(self):
-        return Sink(self.backend, self.traits, self.oracle.outdated(), self.faults)
+        kind = FetchingSink if self.traits.only_queues else Sink
+        return kind(self.backend, self.traits, self.oracle.outdated(), self.faults)

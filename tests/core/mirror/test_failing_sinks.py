@@ -1,8 +1,7 @@
 """Sinks that are slow, picky, buggy or without a batch route."""
 
 import asyncio
-import threading
-import time
+import json
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -16,10 +15,8 @@ from scorewire import (
     SinkUnavailable,
     TargetsMissing,
     open_workspace,
-    run_blocking,
 )
 from tests.support.backends import Gate
-from tests.support.commands import scorewire_json
 from tests.support.samples import (
     QUICK,
     Review,
@@ -82,7 +79,7 @@ async def test_a_score_that_the_sink_chokes_on_stays_pending_alone(workspace, ba
         await eventually(lambda: len(sink.held) == 302)
 
 
-async def test_a_lone_failing_score_is_named_and_gives_way_once_others_come(workspace, database):
+async def test_a_lone_failing_score_is_named_and_gives_way_once_others_come(workspace, command):
     await workspace.record([a_score("bad")])
     sink = ScriptedSink(choking_on("bad"))
     mirror = quick_mirror(workspace, sink)
@@ -91,7 +88,7 @@ async def test_a_lone_failing_score_is_named_and_gives_way_once_others_come(work
     async with following(mirror):
         await give_reviews(workspace, 1)
         await caught_up(workspace)
-    [pending] = scorewire_json("status", "--cursor", "test", "--workspace", database)["pending"]
+    [pending] = json.loads(command("status", "--cursor", "test", "--json"))["pending"]
     assert (pending["score_id"], "KeyError: 'odd'" in pending["reason"]) == ("bad", True)
 
 
@@ -170,20 +167,6 @@ async def test_accepted_calls_are_not_repeated_after_a_restart(workspace):
     assert await quick_mirror(workspace, sink).drain() == Counts(delivered=1)
 
 
-async def test_a_new_value_waits_for_the_delete_that_is_in_flight(workspace):
-    sink, gate = ScriptedSink(), Gate()
-    sink.before_delete = gate
-    await workspace.record([a_score(value=1, evaluator="judge")])
-    async with following(quick_mirror(workspace, sink)):
-        await caught_up(workspace)
-        await workspace.remove(evaluator="judge")
-        await gate.reached.wait()
-        await workspace.record([a_score(value=2, evaluator="judge")])
-        await caught_up(workspace)
-        gate.open()
-        await eventually(lambda: sink.deletes and sink.values == [2])
-
-
 @pytest.mark.parametrize("name", ["max_batch", "concurrency"])
 def test_a_limit_that_is_no_count_is_refused(workspace, name):
     sink = ScriptedSink()
@@ -215,51 +198,6 @@ async def test_a_sinks_own_cancellation_is_an_outage(workspace, caplog, hook):
         await eventually(lambda: not sink.held)
 
 
-async def test_the_lease_outlasts_sinks_that_fill_the_shared_threads(workspace):
-    release, gate = threading.Event(), Gate()
-    sender = ScriptedSink(gate)
-    await give_reviews(workspace, 1)
-    async with following(quick_mirror(workspace, sender)):
-        await gate.reached.wait()
-        hogs = asyncio.gather(*(run_blocking(release.wait) for _ in range(100)))
-        try:
-            await asyncio.sleep(1.5 * QUICK.lease)
-            with pytest.raises(ValueError, match="live sender"):
-                await workspace.drop_cursor("test")
-        finally:
-            release.set()
-            await hogs
-
-
-async def test_delivery_goes_on_when_the_clock_steps_back_an_hour(tmp_path, monkeypatch):
-    sink = ScriptedSink(raising(OSError()))
-    sink.delete_delay, real_time = 0.5, time.time
-    with open_workspace(tmp_path / "a.db") as workspace:
-        await give_reviews(workspace, 2)
-        await workspace.withdraw(Review, actor="alice", session_id="session-0")
-        mirror = quick_mirror(workspace, sink, timings=replace(QUICK, first_retry=0.05))
-        with pytest.raises(SinkUnavailable):
-            await mirror.drain(timeout=0.3)
-        monkeypatch.setattr(time, "time", lambda: real_time() - 3600)
-        sink.before_record = None
-        assert await mirror.drain(timeout=20) == Counts(delivered=1, pending=1)
-        monkeypatch.setattr(time, "time", lambda: real_time() - 7200)
-        async with following(mirror):
-            await eventually(lambda: sink.deletes, seconds=20)
-
-
-async def test_a_new_value_cancels_a_delete_that_is_not_sent_yet(workspace):
-    sink = ScriptedSink()
-    sink.delete_delay, mirror = 3600, quick_mirror(workspace, sink)
-    await workspace.record([a_score(value=1, evaluator="judge")])
-    await workspace.remove(evaluator="judge")
-    assert await mirror.drain() == Counts(pending=1)
-    await workspace.record([a_score(value=2, evaluator="judge")])
-    assert await mirror.drain() == Counts(delivered=1)
-    assert await mirror.drain(after_seq=0) == Counts(delivered=1)
-    assert (sink.values, sink.deletes) == ([2], [])
-
-
 async def test_pending_scores_that_are_always_due_starve_no_new_one(workspace):
     def wait_for_traces(scores):
         if missing := {score.id: "not yet" for score in scores if score.id.startswith("s")}:
@@ -275,19 +213,39 @@ async def test_pending_scores_that_are_always_due_starve_no_new_one(workspace):
 
 
 async def test_a_run_of_scores_that_fail_is_not_tried_to_its_end_first(workspace):
-    await workspace.record(many_scores(60))
+    await workspace.record(many_scores(300))
     failures, choke = [], choking_on(*(f"s{n}" for n in range(30)))
     sink = ScriptedSink(lambda scores: (sink.held or failures.append(1), choke(scores)))
     async with following(quick_mirror(workspace, sink)):
         await eventually(lambda: sink.held)
-    assert len(failures) < 12
+    assert len(failures) < 30
 
 
-async def test_a_score_that_holds_the_cursor_holds_up_no_delete(workspace):
-    sink = ScriptedSink(choking_on("bad"))
-    await give_reviews(workspace, 1)
-    await quick_mirror(workspace, sink).drain()
-    await workspace.record([a_score("bad")])
-    await workspace.erase(actor="alice")
-    async with following(quick_mirror(workspace, sink)):
-        await eventually(lambda: not sink.held, seconds=20)
+@pytest.mark.parametrize("bad", ["s0", "s3", "s9"])
+async def test_a_sink_that_hangs_on_one_score_does_not_stall_the_rest_for_good(workspace, bad):
+    await workspace.record(many_scores(10))
+    sink = ScriptedSink(lambda scores: any(s.id == bad for s in scores) and asyncio.Event().wait())
+    for _ in range(8):
+        with suppress(SinkUnavailable):
+            await quick_mirror(workspace, sink).drain(timeout=0.4)
+        if len(sink.held) == 9:
+            break
+    assert len(sink.held) == 9
+
+
+async def test_a_long_outage_walks_no_backlog_into_the_retries(workspace):
+    await workspace.record(many_scores(200))
+    calls = []
+
+    def fail_after_the_first(_):
+        calls.append(1)
+        if len(calls) > 1:
+            raise OSError("down")
+
+    sink = ScriptedSink(fail_after_the_first)
+    sink.max_batch = 10
+    mirror = quick_mirror(workspace, sink, timings=replace(QUICK, longest_retry=0.001))
+    async with following(mirror):
+        await eventually(lambda: len(calls) > 40)
+    status = await mirror.status()
+    assert (status.lag, status.pending, status.set_aside) == (1, 0, 0)

@@ -1,3 +1,5 @@
+"""`verify` compares the backend with the workspace, and `repair` mends what differs."""
+
 import asyncio
 from datetime import UTC, datetime, timedelta
 
@@ -13,17 +15,15 @@ from scorewire import (
     TargetsMissing,
     without_text,
 )
+from tests.core.mirror.sinks import alter
 from tests.support.backends import ByRevision, ReadableSink
-from tests.support.commands import scorewire, scorewire_json
-from tests.support.databases import back_up
 from tests.support.samples import (
     QUICK,
-    TRACE,
+    SPAN,
     Review,
     ScriptedSink,
     a_score,
     give_reviews,
-    many_scores,
     quick_mirror,
 )
 from tests.support.waiting import following
@@ -33,10 +33,6 @@ LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
 def counts(found):
     return found.checked, found.missing, found.different, found.leftover
-
-
-def alter(sink, score_id, **changes):
-    sink.held[score_id] = sink.held[score_id].model_copy(update=changes)
 
 
 @pytest.mark.parametrize("beside_a_sender", [False, True])
@@ -180,51 +176,47 @@ async def test_what_cannot_be_verified_or_pulled_says_why(workspace):
         await quick_mirror(workspace, ReadableSink(), None).pull()
 
 
-async def test_two_backends_that_are_pulled_and_mirrored_settle(workspace):
-    sinks = {name: ReadableSink() for name in "ab"}
-    mirrors = [quick_mirror(workspace, sink, name) for name, sink in sinks.items()]
-    theirs = a_score("made in a", source={"actor": "zoe"}, explanation="why", timestamp=LONG_AGO)
-    sinks["a"].held[theirs.id], sinks["b"].held["made in b"] = theirs, a_score("made in b")
-    await give_reviews(workspace, 1)
-    await workspace.record([a_score("ours")])
-
-    async def one_round():
-        return [n for m in mirrors for n in (await m.pull(), (await m.drain()).delivered)]
-
-    assert [await one_round() for _ in range(3)] == [[1, 2, 1, 3], [0, 1, 0, 0], [0, 0, 0, 0]]
-    assert list(workspace.find_sync(actor="zoe")) == [theirs]
-    alter(sinks["a"], theirs.id, value=1.0)
-    alter(sinks["a"], "ours", value=1.0)
-    assert await one_round() == [1, 0, 0, 1]
-    assert (sinks["b"].held[theirs.id].value, sinks["b"].held["ours"].value) == (1, 4)
-    await workspace.erase(actor="zoe")
-    assert await one_round() == [0, 0, 0, 0]
-    assert [theirs.id in sink.held for sink in sinks.values()] == [False, False]
+class ExactSink(ReadableSink):
+    def as_stored(self, score):
+        return score
 
 
-async def test_giving_again_takes_over_what_a_pull_brought_back(workspace, database):
-    restore, sink = back_up(database), ReadableSink()
-    [own] = await give_reviews(workspace, 1)
-    await quick_mirror(workspace, sink).drain()
-    restore()
-    assert await quick_mirror(workspace, sink).pull() == 1
-    await workspace.give(Review(rating=5), actor="alice", session_id="session-0")
-    await quick_mirror(workspace, sink).drain()
-    assert ([(s.id, s.value) for s in workspace.find_sync()], sink.values) == ([(own, 5)], [5])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"name": "another.name"},
+        {"trace_id": "f" * 32},
+        {"span_id": SPAN},
+        {"source": {"actor": "bob"}},
+        {"value": 0.0},
+        {"explanation": "x" * 100},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+async def test_a_sink_with_as_stored_is_compared_exactly(workspace, change):
+    await workspace.record([a_score(value=0.004, explanation="x" * 400, source={"actor": "ann"})])
+    await (mirror := quick_mirror(workspace, sink := ExactSink())).drain()
+    assert (await mirror.verify()).is_proved
+    alter(sink, "s1", **change)
+    found = await mirror.verify(repair=True)
+    assert (found.different, found.is_proved) == (1, False)
+    assert (await mirror.verify()).is_proved
 
 
-async def test_the_commands_name_each_difference_and_exit_1(
-    workspace, database, langfuse, langfuse_sink
-):
-    at = ("langfuse", *langfuse.arguments, "-o", "delete_delay=0", "--workspace", database)
-    await workspace.record(many_scores(102))
-    await quick_mirror(workspace, ScriptedSink(), "langfuse").drain()
-    await langfuse_sink.record([a_score("s0", value=9), a_score("stranger")])
-    said = scorewire("verify", *at, status=1).stdout
-    assert (
-        f"Different: review.rating on trace {TRACE}: its value is 9.0 there, and 0.0 here" in said
-    )
-    assert "And 2 more, which --json lists.\nChecked 102 scores: 101 missing, 1 different" in said
-    assert len(scorewire_json("verify", *at, "--repair", status=1)["differences"]) == 102
-    assert scorewire_json("verify", *at)["differences"] == []
-    assert scorewire("pull", *at).stdout == "Pulled 1 new or changed score from langfuse.\n"
+class ShortSighted(ReadableSink):
+    async def lookback_days(self):
+        return 30
+
+    def read_scores(self, *, since=None):
+        return super().read_scores(since=datetime.now(UTC) - timedelta(days=30))
+
+
+async def test_what_is_older_than_the_sink_can_see_is_not_checkable_and_never_repaired(workspace):
+    await workspace.record([a_score("old", timestamp=LONG_AGO), a_score("new")])
+    await (mirror := quick_mirror(workspace, sink := ShortSighted())).drain()
+    found = await mirror.verify(repair=True)
+    assert (found.not_checkable, found.total, len(sink.sent)) == (1, 0, 2)
+
+
+async def test_pull_warns_that_the_sink_sees_only_so_far_back(workspace, command):
+    assert "cannot pull scores from before" in command("pull", "test", sink=ShortSighted())
