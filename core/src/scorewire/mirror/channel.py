@@ -96,7 +96,8 @@ class Channel:
             if checked:
                 if not (seen.holds(log, times) and planned.holds(log, times)):
                     raise LogWentBack
-                if head.seq >= self._seen.seq:
+                # Only a reading transaction is sure to be one snapshot on PostgreSQL.
+                if not writing and head.seq >= self._seen.seq:
                     self._seen, self._seen_at = head, rows.wall_clock
             yield View(rows, rows.cursor, rows.now, tables, log, head)
             if writing:
@@ -186,13 +187,8 @@ class Channel:
         delay, landing = self.outlet.delay, view.cursor.landing or [[0, after]]
         while len(landing) > 1 and landing[1][0] <= view.now:
             landing.pop(0)
-        _add(landing, view.now + delay, view.cursor.sent, max, delay / _STEPS)
+        add_pair(landing, view.now, delay, view.cursor.sent, max)
         view.cursor.landing = landing
-
-    def note_late_calls(self, view: View, position: int) -> None:
-        """A call that knew nothing after this position may yet land, on top of a later value."""
-        wait = max(self.timings.call_timeout, self.outlet.delay)
-        _add(view.cursor.late_calls, view.now + wait, position, min, wait / _STEPS)
 
 
 def landed_by(cursor: Cursor, time: float) -> int:
@@ -210,13 +206,13 @@ def next_landing(cursor: Cursor) -> float:
     return float(next(waiting, cursor.landing[-1][0] if cursor.landing else 0))
 
 
-def _add(
-    pairs: list[list[Any]], time: float, position: int, choose: Callable[..., int], step: float
+def add_pair(
+    pairs: list[list[Any]], now: float, wait: float, position: int, choose: Callable[..., int]
 ) -> None:
     """The last pair gives way if it is close to the one before, so that the list stays short."""
-    if len(pairs) > 1 and time - pairs[-2][0] < step:
+    if len(pairs) > 1 and now + wait - pairs[-2][0] < wait / _STEPS:
         position = choose(position, pairs.pop()[1])
-    pairs.append([time, position])
+    pairs.append([now + wait, position])
 
 
 def _in_memory() -> Database:

@@ -8,8 +8,10 @@ from scorewire.errors import InvalidValue, SinkUnavailable
 from scorewire.mapping.score import Score, stub_of
 from scorewire.mirror.channel import View, landed_by
 from scorewire.mirror.comparing import is_stored, outrank
-from scorewire.mirror.jobs import Job, changed_among, jobs_between, jobs_for
-from scorewire.mirror.lane import Lane, Plan, Settlement, next_look
+from scorewire.mirror.jobs import Job, changed_among, jobs_between
+from scorewire.mirror.lane import Lane
+from scorewire.mirror.plans import Plan, Settlement
+from scorewire.mirror.replies import next_look
 from scorewire.mirror.rounds import Failure, Round
 from scorewire.mirror.schedule import AT_ONCE
 from scorewire.workspace.cursors import LOOKS, Retry
@@ -26,26 +28,21 @@ class Confirming(Lane):
 
     def plan(self, view: View) -> Plan:
         cursor, by = view.cursor, min(view.now, self.goal.confirm_by)
-        jobs, needless = jobs_for(
-            view.tables, view.log, view.rows.due(LOOKS, _SCORES_PER_FETCH, by)
+        plan = Plan.of(view, view.rows.due(LOOKS, _SCORES_PER_FETCH, by))
+        landed, room = min(landed_by(cursor, by), cursor.sent), _SCORES_PER_FETCH - len(plan.jobs)
+        passing, plan.reach = jobs_between(
+            view.tables, view.log, cursor.confirmed, landed if room else 0, room
         )
-        needless += [job.retry for job in jobs if job.retry and job.position > cursor.sent]
-        jobs = [job for job in jobs if job.position <= cursor.sent]
-        passing: list[Job] = []
-        reached = cursor.confirmed
-        if room := _SCORES_PER_FETCH - len(jobs):
-            landed = min(landed_by(cursor, by), cursor.sent)
-            passing, reached = jobs_between(view.tables, view.log, cursor.confirmed, landed, room)
         in_retries = view.rows.find([job.key for job in passing])
         # Whatever has a row in `retries`, as every delete does, is confirmed from there.
-        passing = [
+        plan.passing = [
             job
             for job in passing
             if job.state == "live"
             and job.key not in in_retries
             and not cursor.has_skipped(job.position)
         ]
-        return Plan(view, jobs, passing, reached, needless)
+        return plan
 
     def prepare(self, plan: Plan) -> None:
         self._must_be_absent: set[Job] = set()
@@ -131,6 +128,6 @@ class Confirming(Lane):
             return Retry(job.key, queue, due, since, looks, fault, failed_looks=looks)
         was_never_ours = job.position <= view.cursor.first_head and retry.queue == "check"
         if job in self._must_be_absent and not (is_over or was_never_ours):
-            due = max(next_look(now, retry.since, self.channel), now + self.timings.first_retry)
+            due = max(next_look(self.channel, now, retry.since), now + self.timings.first_retry)
             return Retry(job.key, "watch", due, retry.since)
         return None

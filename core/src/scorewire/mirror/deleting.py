@@ -1,8 +1,10 @@
 """The lane that deletes. It runs beside the sending, so that no delete holds up a score."""
 
 from scorewire.mirror.channel import View
-from scorewire.mirror.jobs import changed_among, jobs_for
-from scorewire.mirror.lane import Lane, Plan, Settlement
+from scorewire.mirror.jobs import changed_among
+from scorewire.mirror.lane import Lane
+from scorewire.mirror.plans import Plan, Settlement
+from scorewire.mirror.replies import settle_replies, storable, to_confirm
 from scorewire.mirror.rounds import Round, in_batches
 from scorewire.workspace.cursors import DELETES, Retry
 
@@ -14,10 +16,7 @@ class Deleting(Lane):
 
     def plan(self, view: View) -> Plan:
         due = view.rows.due(DELETES, _DELETES_IN_A_ROW * self.outlet.concurrency)
-        jobs, needless = jobs_for(view.tables, view.log, due)
-        needless += [job.retry for job in jobs if job.retry and job.position > view.cursor.sent]
-        jobs = [job for job in jobs if job.position <= view.cursor.sent]
-        return Plan(view, jobs, needless=needless)
+        return Plan.of(view, due)
 
     def prepare(self, plan: Plan) -> None:
         for job in plan.jobs:
@@ -33,15 +32,15 @@ class Deleting(Lane):
         )
 
     def settle(self, view: View, plan: Plan, round_: Round) -> Settlement:
-        settlement = self.replies(view, plan, round_, lambda job: job.delete_queue)
+        settlement = settle_replies(self.channel, view, plan, round_, lambda job: job.delete_queue)
         lane = view.cursor.lanes["delete"]
         for job in round_.accepted:
             busy_for = max(0, lane.busy_until - view.now)
-            settlement[job] = self.to_confirm(view, job, busy_for)
+            settlement[job] = to_confirm(self.channel, view, job, busy_for)
             lane.busy_until = view.now + busy_for + self.outlet.seconds("seconds_per_delete")
         if outage := round_.outage:  # so that `status` shows which delete is stuck, and why
             [job] = outage.jobs
-            reason = self.reason(view, plan, [job], outage.error)
+            reason = storable(view, plan, [job], outage.error)
             settlement[job] = job.retry and job.retry._replace(
                 attempts=job.retry.attempts + 1, reason=reason
             )

@@ -9,6 +9,7 @@ from scorewire.errors import SinkUnavailable
 from scorewire.mirror.channel import Channel
 from scorewire.mirror.schedule import Goal, Schedule
 from scorewire.mirror.serving import serve
+from scorewire.mirror.status import PENDING
 from scorewire.mirror.timings import in_thread
 from scorewire.toolkit.tasks import running, wait_for
 from scorewire.workspace.cursors import DELETES, SENDS, Cursor, LaneName
@@ -68,9 +69,8 @@ async def drain(channel: Channel, goal: Goal, start: Cursor, *, leave_pending: b
 def _busy_lanes(
     cursor: Cursor, schedule: Schedule, cutoff: float | None, failures: dict[LaneName, int]
 ) -> set[LaneName]:
-    if (
-        cutoff is None
-    ):  # there will be no later run, though calls that may land late are not awaited
+    if cutoff is None:
+        # There will be no later run. Still, calls that may land late are not awaited.
         late = [time for time, _ in cursor.late_calls]
         return {lane for lane, due in schedule.due.items() if due < math.inf and due not in late}
     given_up = {
@@ -87,7 +87,7 @@ def _counts(channel: Channel, start: Cursor) -> Counts:
         return Counts(
             delivered=max(0, view.cursor.delivered - start.delivered),
             deleted=max(0, view.cursor.deleted - start.deleted),
-            pending=view.rows.count(SENDS + DELETES),
+            pending=view.rows.count(PENDING),
             set_aside=view.rows.count(SENDS + DELETES, set_aside=True),
         )
 

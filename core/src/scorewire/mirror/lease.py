@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import uuid4
 
-from scorewire.errors import LeaseLost
+from scorewire.errors import LeaseLost, LogWentBack
 from scorewire.mirror.channel import NO_ANCHOR, Anchor, Channel, View
+from scorewire.mirror.late_calls import note_late_calls
 from scorewire.workspace.cursors import open_cursor
 from scorewire.workspace.watching import announce_write
 
@@ -16,6 +17,9 @@ class Lease:
 
     def __init__(self, channel: Channel, *, describes_sink: bool) -> None:
         self.is_lost = False
+        """Another sender has it, or the log went back."""
+        self.unsettled: dict[str, int] = {}
+        """By lane, the position up to which it knew the log when it made calls not yet settled."""
         self._channel = channel
         self._describes_sink = describes_sink
         self._seconds = channel.timings.lease
@@ -39,7 +43,7 @@ class Lease:
                 self._gave_grace = was_blocked and not self._gave_grace
                 if self._gave_grace:
                     return False
-                channel.note_late_calls(view, cursor.sent)
+                note_late_calls(channel, view.rows, cursor.sent)
             channel.create(view)  # it may have been dropped
             channel.bind(cursor)
             if self._describes_sink:
@@ -56,7 +60,7 @@ class Lease:
                     raise LeaseLost
                 view.cursor.lease_until = view.rows.wall_clock + self._seconds
                 yield view
-        except LeaseLost:
+        except (LeaseLost, LogWentBack):
             self.is_lost = True
             raise
 
@@ -65,8 +69,11 @@ class Lease:
         self._is_released = True
         if self._was_sought:
             with open_cursor(self._channel.home, self._channel.name, writing=True) as rows:
-                if rows.cursor.owner == self._token:
+                if unsettled := list(self.unsettled.values()):  # stopping left no time to settle
+                    note_late_calls(self._channel, rows, min(unsettled))
+                if is_ours := rows.cursor.owner == self._token:
                     rows.cursor.owner = None
+                if is_ours or (unsettled and rows.exists):
                     rows.save()
             announce_write(self._channel.database)
 

@@ -15,6 +15,9 @@ from scorewire.toolkit.tasks import running
 
 Call = Callable[[list[Score]], Awaitable[None]]
 
+_ROUND_SECONDS = 1
+"""For which calls are started before they are settled, and so the most that a crash repeats."""
+
 
 class Failure(NamedTuple):
     """A call that the sink did not answer."""
@@ -45,6 +48,12 @@ class Round:
     def was_answered(self) -> bool:
         return bool(self.accepted or self.rejected or self.lacking_target)
 
+    @property
+    def may_land_late(self) -> bool:
+        """Whether a call went unanswered. A backend that asks for a pause has answered."""
+        is_unanswered = any(not failure.error.retry_after for failure in self.failures)
+        return bool(self.called) and (is_unanswered or self.was_cancelled_in_a_call)
+
     def is_own_fault(self, failure: Failure) -> bool:
         """Whether one score failed by itself. Any other failure counts as an outage."""
         if len(failure.jobs) > 1 or failure.error.retry_after:
@@ -67,9 +76,7 @@ class Round:
     ) -> None:
         """`first_alone` spares a backend that may be down all calls but one."""
         waiting = deque(batches)
-        deadline = time.monotonic() + min(
-            1, self._patience / 4
-        )  # a crash repeats no more than this
+        deadline = time.monotonic() + min(_ROUND_SECONDS, self._patience / 4)
 
         async def work() -> None:
             while waiting and not (self._is_over or should_stop()):

@@ -60,7 +60,9 @@ class _Sender:
             await self._run_lanes()
         finally:
             with suppress(StorageError, TimeoutError):  # then the lease runs out
-                await asyncio.wait_for(in_thread(self._lease.release), PARTING_SECONDS)
+                # Not `asyncio.wait_for`, which in Python 3.11 can swallow a cancellation.
+                async with asyncio.timeout(PARTING_SECONDS):
+                    await in_thread(self._lease.release)
 
     async def _run_lanes(self) -> None:
         async with AsyncExitStack() as stack:

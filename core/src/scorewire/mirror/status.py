@@ -8,9 +8,12 @@ from typing import Literal, NamedTuple
 from scorewire.mapping.score import Score, stub_of
 from scorewire.mirror.jobs import pages_of_jobs
 from scorewire.storage.dialect import Transaction
-from scorewire.workspace.cursors import DELETES, SENDS, CursorRows, Retry, all_cursors
+from scorewire.workspace.cursors import DELETES, SENDS, CursorRows, Queue, Retry, all_cursors
 from scorewire.workspace.database import PLACES, Database, Log, seq_passed
 from scorewire.workspace.reading import time_of_next_event
+
+PENDING: tuple[Queue, ...] = (*SENDS, *DELETES, "check")
+"""The queues of scores for which a call may still be owed."""
 
 
 @dataclass(frozen=True)
@@ -77,13 +80,13 @@ def cursor_status(rows: CursorRows, tables: Transaction, log: Log) -> CursorStat
     unsent = _age_after(tables, log, passed)
     unconfirmed = 0
     if cursor.confirms:
-        unconfirmed = rows.count(["check", "confirm"]) + _count_unconfirmed(rows)
+        unconfirmed = rows.count(["confirm"]) + _count_unconfirmed(rows)
     return CursorStatus(
         name=cursor.name,
         position=cursor.seq,
         lag=max(0, log.head - passed),
         oldest_unsent_seconds=unsent,
-        pending=rows.count(SENDS + DELETES),
+        pending=rows.count(PENDING),
         set_aside=rows.count(SENDS + DELETES, set_aside=True),
         last_error=next((lane.error for lane in cursor.lanes.values() if lane.error), None),
         age_seconds=max(0, unsent or 0, rows.now - (rows.oldest() or rows.now)),
@@ -100,7 +103,7 @@ def read_stuck(database: Database, name: str, most: int) -> tuple[list[Stuck], l
     """All that is set aside, and the first `most` of what is pending."""
     with database.reading() as tables:
         log, rows = database.log(tables), CursorRows(tables, database.workspace_id, name)
-        pending = rows.due(SENDS + DELETES, most, by=math.inf)
+        pending = rows.due(PENDING, most, by=math.inf)
         return set_aside(rows, tables, log), _with_stubs(tables, log, pending)
 
 
