@@ -104,7 +104,7 @@ class Confirming(Lane):
         if cursor.confirmed == plan.view.cursor.confirmed:
             cursor.confirmed = min(plan.reach, cursor.sent)
         # A score that changed meanwhile is sent anyway, and may rightly differ already.
-        changed = changed_among(view.tables, view.log, list(round_.rejected))
+        changed = changed_among(view.tables, view.log, [*plan.jobs, *round_.rejected])
         cursor.settled += 1
         return {
             job: self._next_step(view, plan, job, round_.rejected.get(job))

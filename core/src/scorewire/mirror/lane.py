@@ -113,8 +113,8 @@ class Lane(ABC):
                 if (settlement := self.settle(view, plan, round_)) is not None:
                     self._note_health(view, plan, round_)
                     note_unanswered_calls(self.channel, view, plan, round_)
-                    set_aside = [(j, r) for j, r in plan.write(view, settlement) if r.due is None]
-                    reasons = [round_.rejected.get(job, retry.reason) for job, retry in set_aside]
+                    rows = plan.write(view, settlement, self.name)
+                    reasons = [round_.rejected.get(j, r.reason) for j, r in rows if r.due is None]
                     return view, Schedule.of(view, self.goal), reasons
         except (LeaseLost, LogWentBack) as error:
             put_right(self.channel, plan, round_, log_went_back=isinstance(error, LogWentBack))

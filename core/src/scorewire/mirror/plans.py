@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from scorewire.mapping.score import Score
 from scorewire.mirror.channel import View
 from scorewire.mirror.jobs import Job, jobs_for
-from scorewire.workspace.cursors import Retry
+from scorewire.workspace.cursors import LaneName, Retry
 
 Settlement = dict[Job, Retry | None]
 """What each score's row in `retries` is to be. None if the score needs nothing more."""
@@ -36,14 +36,17 @@ class Plan:
         needless += [job.retry for job in jobs if job.retry and job.position > view.cursor.sent]
         return cls(view, [job for job in jobs if job.position <= view.cursor.sent], needless)
 
-    def write(self, view: View, settlement: Settlement) -> list[tuple[Job, Retry]]:
+    def write(self, view: View, settlement: Settlement, lane: LaneName) -> list[tuple[Job, Retry]]:
         """Store the settlement, and return the rows that it wrote.
 
-        A row that somebody else wrote since the plan stays, because it asks for later work.
+        A row that somebody else changed since the plan stays, because it asks for later work. But
+        the sending lane knows each score's latest state, and yields only to a call to send again.
         """
         planned = {job.key: job.retry for job in settlement} | {r.key: r for r in self.needless}
         present = view.rows.find(list(planned))
         ours = {key for key, was in planned.items() if _times(present.get(key)) == _times(was)}
+        if lane == "send":
+            ours |= planned.keys() - {key for key, row in present.items() if row.queue == "send"}
         kept = [(job, retry) for job, retry in settlement.items() if retry and job.key in ours]
         view.rows.put([retry for _, retry in kept])
         view.rows.forget(list((ours & present.keys()) - {retry.key for _, retry in kept}))
