@@ -108,7 +108,7 @@ class Analysis:
         if self._file and series.judge:
             for one in differing.listed():
                 line = {"name": score.name, **series.judge._asdict(), **one}
-                print(json.dumps(line, ensure_ascii=False), file=self._file)
+                print(json.dumps(line), file=self._file)
         unpaired = pairing.unpaired(people, judged, labels.all_pairs)
         if len(labels.left_out):
             reason = "they are outside the drawn sample, and not typical of all items"
@@ -118,6 +118,7 @@ class Analysis:
             "pairs": len(pairs),
             "paired_items": pairs["item"].n_unique(),
             "sampling": labels.sampling,
+            "weighted": bool(labels.selectors),
             **_figures(labels, scale, ends, bounded=None not in score.bounds),
             "confusion": confusion,
             "scatter": shapes.scatter(pairs) if scale in NUMBERS and not confusion else [],

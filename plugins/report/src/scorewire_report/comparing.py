@@ -64,7 +64,8 @@ class Comparing:
         self._selection, self._items, self._draws = selection, items, draws
         self._column, self._groups, self._chosen_by_judge = column, groups, chosen_by_judge
         found = selection.frame[column].drop_nulls().unique()
-        check_spelling(f"no score has a {column.removeprefix('source.')}", groups, found)
+        cure = "check the spelling, and that one side's verdicts did not replace the other's"
+        check_spelling(f"no score has a {column.removeprefix('source.')}", groups, found, cure)
         # A person who names no subject means the one that the target has, if it has only one.
         named = selection.frame.select("target", known="subject").unique()
         self._subjects = named.filter(pl.col("known") != ABSENT).filter(

@@ -220,13 +220,16 @@ def naturally(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
-def check_spelling(problem: str, wanted: Iterable[str], found: Iterable[str | None]) -> None:
+def check_spelling(
+    problem: str,
+    wanted: Iterable[str],
+    found: Iterable[str | None],
+    cure: str = "check the spelling and the filters",
+) -> None:
     for name in wanted:
         if name not in (found := set(found)):
             others = ", ".join(sorted(filter(None, found))[:20]) or "none"
-            raise InvalidValue(
-                f"{problem} named {name!r} (found: {others}); check the spelling and the filters"
-            )
+            raise InvalidValue(f"{problem} named {name!r} (found: {others}); {cure}")
 
 
 def _with_inherited(frame: pl.DataFrame, key: str) -> pl.DataFrame:

@@ -27,7 +27,7 @@ FIGURE_NAMES = {
 }
 _STRENGTHS = ("weak", "moderate", "good", "very good")
 _STRENGTH_BOUNDS = (0.4, 0.6, 0.8)
-_LONGEST_NAME = 48
+_LONGEST_NAME = 40
 
 
 def number(value: float) -> str:
@@ -210,9 +210,7 @@ def _direction(judge: Data) -> str | None:
         error = (
             f"it scores {number(abs(judge['bias']))} too {'high' if judge['bias'] > 0 else 'low'}"
         )
-    return (
-        f"On the same items {means}: {error if leans else 'it leans neither way, beyond chance'}."
-    )
+    return f"On the same items {means}: {error if leans else 'the gap could be chance'}."
 
 
 def _correction(judge: Data) -> str | None:
@@ -231,7 +229,7 @@ def _correction(judge: Data) -> str | None:
     condition = {
         "typical": "This holds only if the rated items are a random sample, "
         "which thumbs from users are not.",
-        "drawn": "The rated items were drawn, and are weighted to stand for all.",
+        "drawn": "The rated items were drawn to stand for all.",
         "chosen by the judge": "This holds if only a judge's values chose the rated items.",
     }[judge["sampling"]]
     return (

@@ -82,6 +82,7 @@ def _print_summary(result: Report) -> None:
     verdicts = {judge["verdict"] for judge in judges}
     if "no fair sample" in verdicts:
         say("No fair sample: the rated items are not typical of the judged ones.")
+        say("If nothing but a judge's values chose them, give --chosen-by-judge.")
     if verdicts & {"no people", "no fair sample"}:
         say("Draw items to rate with scorewire sample. To compare prompts, use scorewire compare.")
 
