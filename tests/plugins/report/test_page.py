@@ -216,7 +216,7 @@ def test_the_demos_text_and_charts_stand_out_in_light_and_dark(open_page, proces
         for part in [
             (".summary", "color"),
             ("svg text", "fill"),
-            ("svg [style*=people]", "stroke"),
+            ("svg [style*='stroke: var(--people)']", "stroke"),
         ]:
             assert abs(brightness(page, *part) - card) > 110
 
