@@ -215,6 +215,7 @@ def test_a_scored_model_in_one_cell_or_in_columns(audit, columns):
 
 def test_a_scored_models_columns_follow_the_rules_of_fields(audit):
     assert "column style.clarity: '9' is refused" in audit(table(**{"style.clarity": [9]})).err
+    assert "column style: " in audit(table(style=['{"clarity": 9}'])).err
     assert "column style.clarity: it is empty" in audit(table(**{"style.polite": ["no"]})).err
     assert audit(table(**{"style.clarity": [2]})).named == {"rating": 1, "style.clarity": 2}
 

@@ -84,3 +84,7 @@ def test_a_program_without_end_is_stopped(import_as, program, message):
 def test_without_the_extra_it_says_what_to_install(import_as, monkeypatch):
     monkeypatch.setitem(sys.modules, "jq", None)
     assert "pip install 'scorewire[jq]'" in import_as("x: int", CASES, "--jq=.").err
+
+
+def test_a_document_may_give_many_rows(import_as):
+    assert import_as("x: int", CASES, "--jq={session_id: .run, x: range(1001)}").values == [1000]

@@ -112,3 +112,12 @@ def test_an_integer_id_in_json_is_the_one_that_give_makes_of_it(import_file):
     assert "1 unchanged" in import_file(json.dumps({"actor": "ann", "rating": 4, **ids})).out
     typed_in = import_file("actor,trace_id,rating\nann,77,4\n", workspace="csv.db")
     assert typed_in.scores[0]["trace_id"] == "77"
+
+
+def test_a_row_that_the_type_refuses_is_not_read_another_way_until_it_passes(import_as):
+    body = before("bool", "lambda v: v == 'yes'") + (
+        "\n@model_validator(mode='after')\ndef _v(self):"
+        "\n assert not self.x, 'say why'\n return self"
+    )
+    imported = import_as(body, cell("yes"))
+    assert ("say why" in imported.err, imported.scores) == (True, [])

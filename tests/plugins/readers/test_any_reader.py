@@ -103,3 +103,10 @@ def test_a_score_that_is_too_large_keeps_no_other_out(read):
     imported = read("deepeval", {"testCases": [{"name": "case", "metricsData": metrics}]})
     assert [(score.name, len(score.explanation)) for score in imported.scores] == [("b", 20_000)]
     assert (imported.status, "a of case: it takes" in imported.err) == (1, True)
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_file_saved_again_with_other_numerals_is_the_same(read, saved, tool):
+    first = read(tool, f"{tool}.json")
+    again = read(tool, json.loads(json.dumps(saved(f"{tool}.json")), parse_int=float))
+    assert again.scores == first.scores

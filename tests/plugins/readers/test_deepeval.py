@@ -29,7 +29,7 @@ def test_a_run_is_the_same_in_either_file_and_another_run_replaces_nothing(read,
 
 
 def test_conversations_and_spans(read):
-    metric = {"name": "Tone", "score": 0.5, "evaluationModel": "judge-2"}
+    metric = {"name": "Tone", "score": "0.5", "evaluationModel": "judge-2"}
     trace = {"metricsData": [metric], "llmSpans": [{"name": "draft", "metricsData": [metric]}]}
     run = {
         "testCases": [{"name": "agent", "metricsData": [metric], "trace": trace}],

@@ -62,6 +62,12 @@ def test_what_is_invalidated_or_failed_to_grade_is_no_score(read):
     assert read("inspect", log).scores == []
 
 
+def test_a_log_saved_without_its_samples_says_so(read):
+    log = log_of()
+    log["eval"]["dataset"] = {"samples": 100}
+    assert "does not hold: 100." in read("inspect", log).err
+
+
 def test_a_run_that_was_cancelled_gives_what_it_has(read):
     log = log_of("C")
     log["eval"]["dataset"] = {"sample_ids": [0, 1, 2]}

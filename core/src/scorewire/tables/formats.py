@@ -37,7 +37,8 @@ def open_table(
     """Raises `InvalidFile`, also while the records are read, if the file cannot be read on."""
     try:
         with ExitStack() as cleanup:
-            yield _table(io.BufferedReader(file), options, known, note, cleanup)  # type: ignore[arg-type]
+            buffered = cleanup.enter_context(io.BufferedReader(file))  # type: ignore[type-var]
+            yield _table(buffered, options, known, note, cleanup)
     except UnicodeError:
         raise InvalidFile(
             f"the file is not {options.encoding} text; name its encoding with --encoding "
@@ -64,7 +65,7 @@ def _table(
         opening = start.decode(options.encoding, "ignore").lstrip("\ufeff \t\r\n")
         if "\0" in opening.partition("\n")[0]:  # UTF-16 decodes as UTF-8, into nonsense
             raise UnicodeError
-        text = io.TextIOWrapper(file, options.encoding)
+        text = cleanup.enter_context(io.TextIOWrapper(file, options.encoding))
         if options.jq and _ANY_JSON.match(opening):
             return reshape_documents(options.jq, text)
         if _JSON_ITEMS.match(opening):

@@ -54,6 +54,9 @@ class Entry:
     superseded: int = 0
     first_superseded: tuple[int, int] | None = None
 
+    def cell(self, name: str) -> Any:
+        return self.origins.get(name, self.row).cells.get(name, "")
+
     def blame(self, error: ValueError) -> None:
         cause = describe(error)
         self.causes[next((name for name in ("span_id", "trace_id") if name in cause), "")] = cause
@@ -101,7 +104,8 @@ class RowReader:
             return entry
         for name, cell in row.cells.items():
             try:
-                if (read := self._own_readers.get(name)) and (value := read(cell)):
+                read = self._own_readers.get(name)
+                if read and cell is not None and (value := read(cell)):
                     entry.own[name] = value
                 if field := self._columns.fields.get(name):
                     value = read_field(field, cell, self._numbers, ask_type=True)
@@ -169,6 +173,7 @@ class RowReader:
 
     def _validate(self, entry: Entry, comment: dict[str, Any]) -> BaseModel | None:
         """The type's own validators read a cell first, and our rules read what they refuse."""
+        read_again: set[str] = set()
         while True:
             values = entry.values | comment
             values = _nested(values) if self._has_parts else values
@@ -181,27 +186,22 @@ class RowReader:
             except ValidationError as error:
                 details = reversed(error.errors(include_input=False))  # a column's first is kept
                 causes = dict(_cause(entry, detail) for detail in details)
-                suspects = list(entry.values) if "" in causes else list(causes)
             except Exception as error:
                 causes = {"": f"the type's own validator failed: {describe(error)}"}
-                suspects = list(entry.values)
-            # Where no field is named, numbers go first: arithmetic on text is the usual cause.
-            fields = self._columns.fields
-            numeric = [n for n in suspects if n in fields and fields[n].data_type == "NUMERIC"]
-            if not (self._read_again(entry, numeric) or self._read_again(entry, suspects)):
+            # Where no field is named, the likely cause is arithmetic on a number's text.
+            suspects = {
+                name
+                for name, field in self._columns.fields.items()
+                if name in causes or ("" in causes and field.data_type == "NUMERIC")
+            }
+            if not (suspects := (suspects & entry.values.keys()) - read_again):
                 entry.causes = causes | entry.causes
                 return None
-
-    def _read_again(self, entry: Entry, names: list[str]) -> bool:
-        """Whether our own rules give another value for any of these columns."""
-        changed = False
-        for name in names:
-            with suppress(InvalidValue, KeyError):
-                cell = entry.origins.get(name, entry.row).cells[name]
-                value = read_field(self._columns.fields[name], cell, self._numbers, ask_type=False)
-                changed |= repr(value) != repr(entry.values[name])
-                entry.values[name] = value
-        return changed
+            read_again |= suspects
+            for name in suspects:
+                field, cell = self._columns.fields[name], entry.cell(name)
+                with suppress(InvalidValue):
+                    entry.values[name] = read_field(field, cell, self._numbers, ask_type=False)
 
     def _spooled(
         self, judgement: BaseModel, entry: Entry, explanations: dict[str, str | None]
@@ -250,8 +250,8 @@ def _cause(entry: Entry, detail: Any) -> tuple[str, str]:
     """The column that Pydantic refused, and why."""
     path = ".".join(map(str, detail["loc"]))
     name = path if path in entry.values or path in entry.causes else path.split(".")[0]
-    cells = entry.origins.get(name, entry.row).cells
-    return name, (f"{_shown(cells[name])} is refused: " if name in cells else "") + detail["msg"]
+    given = f"{_shown(cell)} is refused: " if (cell := entry.cell(name)) != "" else ""
+    return name, given + detail["msg"]
 
 
 def _joined(parts: list[str]) -> str | None:

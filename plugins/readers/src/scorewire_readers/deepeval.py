@@ -47,7 +47,11 @@ def _results(case: Any, skipped: Counter[str]) -> Iterator[tuple[str, Any, dict[
     taken, is_whole = {"success"}, True
     for label, metric in _metrics(case):
         name = distinct(label, taken)
-        if metric.get("error") or not is_number(metric.get("score")):
+        if (
+            metric.get("error")
+            or metric.get("score") is None
+            or not is_number(float(metric["score"]))
+        ):
             skipped["metrics that are errors"] += 1  # DeepEval marks these as failed
             is_whole = False
             continue

@@ -27,7 +27,13 @@ def load(path: Path) -> Any:
 def parse(content: bytes) -> Any:
     if sum(map(content.count, b",[{")) > _MAX_VALUES:
         raise InvalidValue(f"a JSON document may hold {_MAX_VALUES:,} values; save it in parts")
-    return json.loads(content)
+    return json.loads(content, parse_float=_number)
+
+
+def _number(text: str) -> float:
+    """`1.0` is 1, so that ids hold for a file that another program saved again."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 @contextmanager

@@ -36,7 +36,10 @@ def scorewire_reader(path: Path, options: Mapping[str, Any]) -> Iterator[Score]:
         log = _load(path)
         spec, samples = log["eval"], log.get("samples") or []
         run = spec.get("eval_id") or f"{spec['run_id']}-{spec['task_id']}"
-        planned = len(spec.get("dataset", {}).get("sample_ids") or ())
+        dataset = spec.get("dataset") or {}
+        planned = len(dataset.get("sample_ids") or ()) or (
+            not samples and dataset.get("samples", 0)
+        )
         planned *= spec.get("config", {}).get("epochs") or 1
         skipped["samples that the log does not hold"] = max(planned - len(samples), 0)
         results = [(sample, *result) for sample in samples for result in _results(sample, skipped)]
