@@ -8,18 +8,18 @@ import time
 from benchmarks import parts, table
 from benchmarks.bench import DATABASES, Bench
 
-USUAL = ["caller", "crowd", "backlog", "delays", "idle", "sinks", "scale", "otel"]
-LONG = ["memory", "report", "million"]
+USUAL = ["caller", "crowd", "stored", "serve", "delays", "idle"]
+LONG = ["report", "million"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("--release-python", required=True, help="a Python with Scorewire 8e22d32")
+parser.add_argument("--release-python", required=True, help="a Python with the last release")
 parser.add_argument("--peer-python", required=True, help="a Python with artifactr and evalr")
 parser.add_argument(
     "--only", nargs="+", choices=USUAL + LONG, default=USUAL, help=f"default: {' '.join(USUAL)}"
 )
 parser.add_argument("--databases", nargs="+", choices=DATABASES, default=list(DATABASES))
-parser.add_argument("--rounds", type=int, help="for caller, crowd and backlog; default: 3, 1, 1")
-parser.add_argument("--peer-pieces", type=int, default=600, help="fewer, since the peer is slow")
+parser.add_argument("--rounds", type=int, default=3, help="of each comparison; default: 3")
+parser.add_argument("--peer-count", type=int, default=600, help="fewer, since the peer is slow")
 parser.add_argument("--fraction", type=float, default=1, help="of every size, for a quick try")
 options = parser.parse_args()
 

@@ -47,10 +47,10 @@ class Bench(ExitStack):
             return defaultdict(lambda: math.nan)
         return json.loads(done.stdout)
 
-    def in_turns(self, contenders, measure, rounds=1):
+    def in_turns(self, contenders, measure):
         """By contender, the figures of `measure(who)` in each round."""
         runs = {who: [] for who in contenders}
-        for _ in range(self.options.rounds or rounds):
+        for _ in range(self.options.rounds):
             for who in contenders:
                 runs[who].append(measure(who))
         return runs

@@ -1,6 +1,7 @@
 """Runs the command line in this process, and fills a log through it."""
 
 import csv
+import json
 import time
 from contextlib import redirect_stdout
 from tempfile import NamedTemporaryFile, TemporaryFile
@@ -21,26 +22,24 @@ def run(database, *arguments, read=lambda output: None):
         return seconds, read(output)
 
 
-def cost(seconds, pieces):
-    return {"microseconds": seconds / pieces * 1e6, "megabytes": work.peak_megabytes()}
+def cost(seconds):
+    return {"seconds": seconds, "megabytes": work.peak_megabytes()}
 
 
-def about(number, total, each, prefix):
-    """An actor and a target that `each` of `total` share. An actor's lie all over the log."""
-    group = number // (2 * each)
-    target = (
-        {"session_id": f"{prefix}-{group}"} if number % 2 else {"trace_id": f"{prefix}{group:031x}"}
-    )
-    return {"actor": f"user-{prefix}{number % (total // each)}", **target}
+def about(number, total):
+    """An actor and a target that four of `total` share. An actor's lie all over the log."""
+    group = number // 8
+    target = {"session_id": f"chat-{group}"} if number % 2 else {"trace_id": f"a{group:031x}"}
+    return {"actor": f"user-{number % (total // 4)}", **target}
 
 
-def import_pieces(database, pieces, prefix):
-    """`prefix` is a hex digit that sets these apart from other pieces. Mirroring counts them."""
+def import_feedback(database, count):
     with NamedTemporaryFile("w", suffix=".csv") as file:
-        columns = ["actor", "trace_id", "session_id", *work.piece(0)]
-        writer = csv.DictWriter(file, columns)
+        writer = csv.DictWriter(file, ["actor", "trace_id", "session_id", *work.feedback(0)])
         writer.writeheader()
-        writer.writerows(about(n, pieces, 4, prefix) | work.piece(n) for n in range(pieces))
+        writer.writerows(about(n, count) | work.feedback(n) for n in range(count))
         file.flush()
         types = "--types", "benchmarks.ours", "--type", "helpfulness"
-        return cost(run(database, "import", file.name, *types)[0], pieces)
+        seconds, result = run(database, "import", file.name, *types, "--json", read=json.load)
+    work.check(result["scores"], count * work.SCORES_EACH, "scores imported")
+    return cost(seconds)

@@ -12,7 +12,7 @@ from benchmarks import work
 from benchmarks.stand_in import running_stand_in
 
 DATA_TYPES = {"rating": "NUMERIC", "resolved": "BOOLEAN", "reason": "TEXT"}
-PIECES_PER_REQUEST = 1000 // work.SCORES_PER_PIECE
+FEEDBACK_PER_REQUEST = 1000 // work.SCORES_EACH
 
 
 def scores_of(about, value):
@@ -38,20 +38,20 @@ class Log:
 
     async def give(self, *numbers):
         with self.database:
-            rows = [[json.dumps(work.piece(number))] for number in numbers]
+            rows = [[json.dumps(work.feedback(number))] for number in numbers]
             self.database.executemany("INSERT INTO log VALUES (NULL, ?)", rows)
 
     async def drain(self, send, after=0):
         query = "SELECT seq, value FROM log WHERE seq > ? ORDER BY seq LIMIT ?"
-        while rows := self.database.execute(query, [after, PIECES_PER_REQUEST]).fetchall():
+        while rows := self.database.execute(query, [after, FEEDBACK_PER_REQUEST]).fetchall():
             send([score for seq, text in rows for score in scores_of(str(seq), json.loads(text))])
             with self.database:
                 self.database.execute("INSERT INTO cursor VALUES (?)", [after := rows[-1][0]])
 
-    async def to_langfuse(self, pieces, seconds_per_request):
+    async def to_langfuse(self, count, seconds_per_request):
         with running_stand_in(seconds_per_request) as url, httpx.Client(base_url=url) as client:
             drain = self.drain(partial(post, client))
-            return await work.scores_per_second(pieces, drain, partial(work.scores_at, url))
+            return await work.scores_per_second(count, drain, partial(work.scores_at, url))
 
 
 def post(client, scores):
@@ -60,14 +60,12 @@ def post(client, scores):
     client.post("/api/public/ingestion", json={"batch": batch}).raise_for_status()
 
 
-async def one_caller(folder, pieces):
-    log, memory = Log(f"{folder}/log.db"), {}
-    figures = {"give": await work.gives_per_second(log.give, pieces)}
-    figures["langfuse"] = await log.to_langfuse(pieces, 0.02)
-    drain = log.drain(lambda scores: memory.update((score["id"], score) for score in scores))
-    figures["memory"] = await work.scores_per_second(pieces, drain, lambda: len(memory))
-    figures["scores"] = work.microseconds_to_map(partial(scores_of, work.TRACE, work.piece(1)))
-    return figures | {"import": work.import_seconds("from pydantic import BaseModel")}
+async def one_caller(folder, count):
+    log, sent = Log(f"{folder}/log.db"), []
+    figures = {"give": await work.gives_per_second(log.give, count)}
+    figures["langfuse"] = await log.to_langfuse(count, 0.02)
+    drain = log.drain(lambda scores: sent.append(len(scores)))
+    return figures | {"counted": await work.scores_per_second(count, drain, lambda: sum(sent))}
 
 
 async def crowd(path, seconds, *_):
@@ -77,12 +75,6 @@ async def crowd(path, seconds, *_):
         await log.give(*range(given, given := given + work.GIVERS))
     work.check(*log.database.execute("SELECT count(*) FROM log").fetchone(), given, "gives stored")
     return {"give": given / elapsed}
-
-
-async def backlog(folder, pieces):
-    log = Log(f"{folder}/log.db")
-    await log.give(*range(pieces))
-    return {"near": await log.to_langfuse(pieces, 0.02), "far": await log.to_langfuse(pieces, 0.2)}
 
 
 async def delays(folder, samples, start_at):

@@ -6,12 +6,10 @@ from functools import partial
 from typing import Annotated
 
 import artifactr
-import evalr
 from artifactr.core import GiveFeedback, ThreadTarget
 from artifactr.scores import FeedbackMirror
 from artifactr.sql import SqlStorage, create_schema, create_sqlite_engine
 from evalr.langfuse import LangfuseScoreSink
-from evalr.memory import InMemoryScoreSink
 from langfuse import Langfuse
 from pydantic import Field
 
@@ -35,7 +33,7 @@ async def opened(path):
     target = ThreadTarget(thread_id=(await workspace.create_thread()).id)
 
     async def give(number, reason=None):
-        value = work.piece(number, reason)
+        value = work.feedback(number, reason)
         await workspace.commit(
             GiveFeedback(feedback_type="helpfulness", target=target, value=value)
         )
@@ -69,20 +67,17 @@ async def drain(workspace, sink, cursor, flush=lambda: None):
     flush()
 
 
-async def one_caller(folder, pieces):
+async def one_caller(folder, count):
     with langfuse() as (client, url):
         async with opened(f"{folder}/log.db") as (workspace, give):
-            figures = {"give": await work.gives_per_second(give, pieces)}
+            figures = {"give": await work.gives_per_second(give, count)}
             sending = drain(workspace, LangfuseScoreSink(client), "langfuse", client.flush)
             arrived = partial(work.scores_at, url)
-            figures["langfuse"] = await work.scores_per_second(pieces, sending, arrived)
-            sink = InMemoryScoreSink()
-            sending, arrived = drain(workspace, sink, "memory"), lambda: len(sink.scores)
-            figures["memory"] = await work.scores_per_second(pieces, sending, arrived)
-    value = Helpfulness(**work.piece(1))
-    verdict = evalr.Verdict(value=value, evaluator="judge", version="1", trace_id=work.TRACE)
-    figures["scores"] = work.microseconds_to_map(partial(evalr.scores, verdict))
-    return figures | {"import": work.import_seconds("import evalr")}
+            figures["langfuse"] = await work.scores_per_second(count, sending, arrived)
+            sink = work.CountingSink()
+            sending = drain(workspace, sink, "counted")
+            figures["counted"] = await work.scores_per_second(count, sending, lambda: sink.count)
+    return figures
 
 
 async def crowd(path, seconds, *_):
@@ -101,13 +96,7 @@ async def delays(folder, samples, start_at):
         path, stopwatch = f"{folder}/other.db", work.StopwatchSink()
         async with opened(path) as (workspace, _), following(workspace, stopwatch):
             other = await stopwatch.delay_from("peer", path, samples)
-            return {"same": same, "other": other, "idle": await work.idle_percent_of_a_core()}
-
-
-async def after_quiet(folder):
-    path, stopwatch = f"{folder}/log.db", work.StopwatchSink()
-    async with opened(path) as (workspace, _), following(workspace, stopwatch):
-        return {"other": await stopwatch.delay_after_quiet("peer", path)}
+            return {"same": same, "other": other}
 
 
 async def give_with_the_time(path, *pace):

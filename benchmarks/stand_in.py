@@ -1,7 +1,6 @@
 """A Langfuse stand-in that only counts, so that it is never the bottleneck."""
 
 import json
-import re
 import subprocess
 import sys
 import time
@@ -15,14 +14,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server = self.server
+        if self.path.endswith("/projects"):
+            self.answer(200, {"data": [{"id": "project"}]})
+            return
         if self.path == "/reset":
             server.seen.clear()
         self.answer(200, {"scores": len(server.seen), "last_arrival": server.last_arrival})
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        if not self.path.endswith(("/ingestion", "/scores")):  # OTLP logs, or the peer's spans
-            self.server.seen.update(re.findall(rb"otel-\d{8}", body))
+        if not self.path.endswith(("/ingestion", "/scores")):  # the peer's spans
             self.answer(200, {})
             return
         done_at = time.monotonic() + self.server.seconds_per_request

@@ -45,17 +45,9 @@ def row(label, figures, must=None, aim=None, *, more_is_better=False):
     _line(f"  {label}", cells, judged("must", must), judged("aim", aim))
 
 
-def growth_row(label, figures, *, most=None, most_growth=None):
-    """The first figure is the small log's, and the targets bound the worst of the others."""
-    small, *later = figures
-    measured = [figure for figure in later if figure is not None]
-    worst = math.nan if any(map(math.isnan, measured)) else max(measured)
-    musts = []
-    if most:
-        musts.append(_verdict("must", f"at most {most:g}", most - worst))
-    if most_growth:
-        musts.append(_verdict("must", f"{most_growth:g}x growth", most_growth - worst / small))
-    _line(f"  {label}", [*figures, worst / small], "; ".join(musts), "")
+def growth_row(label, small, large, most_growth=None):
+    must = most_growth and _verdict("must", f"{most_growth:g}x growth", most_growth - large / small)
+    _line(f"  {label}", [small, large, large / small], must or "", "")
 
 
 def _verdict(kind, target, margin):

@@ -9,22 +9,17 @@ import statistics
 import subprocess
 import sys
 import time
-import timeit
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from urllib.request import urlopen
 
 from benchmarks import child
 
-SCORES_PER_PIECE = 3
-TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
+SCORES_EACH = 3
 GIVERS = 64
 IDLE_SECONDS = 5  # a whole number of heartbeats
-QUIET_SECONDS = 12
-QUIET_SAMPLES = 2
 
 
-def piece(number, reason=None):
+def feedback(number, reason=None):
     reason = reason or f"The answer to question {number} was clear."
     return {"rating": number % 5 + 1, "resolved": number % 2 == 0, "reason": reason}
 
@@ -62,22 +57,17 @@ def median_milliseconds(action, arguments):
     return statistics.median(times) * 1000
 
 
-def microseconds_to_map(scores):
-    check(len(scores()), SCORES_PER_PIECE, "scores mapped")
-    return min(timeit.repeat(scores, number=1000, repeat=7)) / 1000 * 1e6
-
-
-async def gives_per_second(give, pieces):
+async def gives_per_second(give, count):
     started = time.perf_counter()
-    for number in range(pieces):
+    for number in range(count):
         await give(number)
-    return pieces / (time.perf_counter() - started)
+    return count / (time.perf_counter() - started)
 
 
-async def scores_per_second(pieces, sending, arrived):
+async def scores_per_second(count, sending, arrived):
     seconds = await timed(sending)
-    check(arrived(), pieces * SCORES_PER_PIECE, "scores arrived")
-    return pieces * SCORES_PER_PIECE / seconds
+    check(arrived(), count * SCORES_EACH, "scores arrived")
+    return count * SCORES_EACH / seconds
 
 
 async def crowd_of_tasks(give, seconds):
@@ -89,18 +79,6 @@ async def crowd_of_tasks(give, seconds):
             await give(next(numbers))
 
     await asyncio.gather(*(giver() for _ in range(GIVERS)))
-    return (given := next(numbers)), given / (time.perf_counter() - started)
-
-
-def crowd_of_threads(give, seconds):
-    numbers, started = itertools.count(), time.perf_counter()
-
-    def giver(_):
-        while time.perf_counter() < started + seconds:
-            give(next(numbers))
-
-    with ThreadPoolExecutor(GIVERS) as pool:
-        list(pool.map(giver, range(GIVERS)))
     return (given := next(numbers)), given / (time.perf_counter() - started)
 
 
@@ -120,9 +98,9 @@ async def until(condition, timeout):
             await asyncio.sleep(0.02)
 
 
-async def pause(longer_by=0):
+async def pause():
     """Long enough for a mirror to go idle, and out of step with any poll."""
-    await asyncio.sleep(longer_by + random.uniform(0.3, 0.8))
+    await asyncio.sleep(random.uniform(0.3, 0.8))
 
 
 async def delay_to_backend(give, url, samples, start_at):
@@ -130,7 +108,7 @@ async def delay_to_backend(give, url, samples, start_at):
 
     async def arrived():
         await asyncio.sleep(0.1)  # so that asking does not get in the way
-        return scores_at(url) == SCORES_PER_PIECE
+        return scores_at(url) == SCORES_EACH
 
     await asyncio.sleep(start_at - time.time())
     delays = []
@@ -154,25 +132,22 @@ class StopwatchSink:
         now = time.time()
         self.delays += [now - float(s.value) for s in scores if s.name.endswith(".reason")]
 
-    async def delay_from(self, contender, database, samples, quiet=0):
+    async def delay_from(self, contender, database, samples):
         """Milliseconds. One more give comes first, to warm both processes up."""
 
         async def all_arrived():
             return len(self.delays) == samples + 1
 
-        writer = f"{contender}.give_with_the_time", database, samples, quiet
+        writer = f"{contender}.give_with_the_time", database, samples
         command = child.command(sys.executable, *writer)
         await asyncio.to_thread(subprocess.check_output, command)
         await until(all_arrived, 30)
         return statistics.median(self.delays[1:]) * 1000
 
-    async def delay_after_quiet(self, contender, database):
-        return await self.delay_from(contender, database, QUIET_SAMPLES, QUIET_SECONDS)
 
-
-async def give_with_the_time(give, samples, quiet):
+async def give_with_the_time(give, samples):
     for sample in range(samples + 1):
-        await pause(quiet if sample else 0)
+        await pause()
         await give(sample, str(time.time()))
     await pause()  # so that exiting does not compete with the last delivery
 
@@ -183,7 +158,9 @@ async def idle_percent_of_a_core():
     return (time.process_time() - started) / seconds * 100
 
 
-def import_seconds(statement):
-    code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
-    runs = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3)]
-    return statistics.median(runs)
+class CountingSink:
+    def __init__(self):
+        self.count = 0
+
+    async def record(self, scores):
+        self.count += len(scores)

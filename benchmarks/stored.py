@@ -1,0 +1,113 @@
+"""Work on a workspace that an import has filled."""
+
+import asyncio
+import itertools
+import json
+import select
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks import child, commands, work
+from benchmarks.commands import about, cost
+from benchmarks.ours import give_sync
+from scorewire import FeedbackMirror, get_sink, open_workspace
+
+
+def disk(database, count):
+    files = Path(database).parent.iterdir()
+    return {"bytes": sum(file.stat().st_size for file in files) / count}
+
+
+def find(database, count):
+    """Milliseconds. The release has no filter `name`, so `type_name` stands in for it there."""
+    with open_workspace(database) as workspace:
+
+        def median(filters, expected):
+            def look(where):
+                work.check(len(list(workspace.find_sync(**where))), expected, f"scores of {where}")
+
+            return work.median_milliseconds(look, filters)
+
+        figures = {}
+        for name, first in ("trace_id", 0), ("session_id", 1):
+            numbers = range(first, count - 8, max(count // 200, 1) * 2)
+            wheres = [{name: about(number, count)[name]} for number in numbers]
+            figures[name] = median(wheres, 4 * work.SCORES_EACH)
+        by_name = "name" if hasattr(workspace, "rows") else "type_name"
+        for label, name in ("evaluator", "evaluator"), ("name", by_name):
+            figures[label] = median([{name: "helpfulness.absent"}] * 5, 0)
+    return figures
+
+
+async def verify(database, count):
+    async with open_workspace(database) as workspace:
+        mirror = FeedbackMirror(workspace, get_sink("memory"), cursor=f"memory-{time.time()}")
+        await mirror.drain()
+        started = time.perf_counter()
+        found = await mirror.verify()
+    work.check((found.checked, found.total), (count * work.SCORES_EACH, 0), "checked, and wrong")
+    return {"seconds": time.perf_counter() - started}
+
+
+class Confirmable(work.CountingSink):
+    """A backend that takes no memory: it has whatever it is asked about."""
+
+    fetched = 0
+
+    async def fetch(self, scores):
+        self.fetched += len(scores)
+        return scores
+
+
+async def mirror_and_confirm(database, count):
+    sink, started = Confirmable(), time.perf_counter()
+    async with open_workspace(database) as workspace:
+        for _ in range(2):  # the second run confirms what the first sent
+            await FeedbackMirror(workspace, sink, cursor="confirmed").drain()
+    work.check({sink.count, sink.fetched}, {count * work.SCORES_EACH}, "sent, and confirmed")
+    return cost(time.perf_counter() - started)
+
+
+def export(database, count):
+    seconds, lines = commands.run(database, "export", read=lambda rows: sum(1 for _ in rows))
+    work.check(lines - 1, count * work.SCORES_EACH, "scores exported")
+    return cost(seconds)
+
+
+def upgrade(database, count):
+    seconds, _ = commands.run(database, "upgrade")
+    figures = cost(seconds)
+    with open_workspace(database) as workspace:
+        work.check(asyncio.run(workspace.head_seq()), count, "events migrated")
+    return figures
+
+
+def erase(database, count):
+    """One person, while another process gives."""
+    writer = child.command(sys.executable, "stored.keep_giving", database)
+    with (
+        open_workspace(database) as workspace,
+        subprocess.Popen(writer, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other,
+    ):
+        other.stdout.readline()
+        started = time.perf_counter()
+        erased = workspace.erase_sync(actor=about(0, count)["actor"])
+        seconds = time.perf_counter() - started
+        longest_give = json.loads(other.communicate()[0])
+    work.check(erased, 4 * work.SCORES_EACH, "scores erased")
+    return {"seconds": seconds, "longest_give": longest_give}
+
+
+def keep_giving(database):
+    """Until its input closes. Returns the longest give's seconds, and fails if a give does."""
+    longest = 0
+    with open_workspace(database) as workspace:
+        print("ready", flush=True)
+        for number in itertools.count():
+            started = time.perf_counter()
+            give_sync(workspace, number)
+            longest = max(longest, time.perf_counter() - started)
+            if select.select([sys.stdin], [], [], 0.02)[0]:
+                return longest
