@@ -110,4 +110,5 @@ def keep_giving(database):
             give_sync(workspace, number)
             longest = max(longest, time.perf_counter() - started)
             if select.select([sys.stdin], [], [], 0.02)[0]:
-                return longest
+                break
+    return longest

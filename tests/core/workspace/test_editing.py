@@ -1,7 +1,7 @@
 """What an edit keeps, what an id keeps, and what happens when a class changes."""
 
 import pytest
-from pydantic import create_model
+from pydantic import AliasChoices, Field, create_model
 
 from scorewire import Counts, Feedback, ScoresRejected, Verdict, scores
 from tests.support.samples import SPAN, TRACE, Review, ScriptedSink, a_score, quick_mirror
@@ -95,3 +95,9 @@ def test_judge_takes_over_a_recorded_id_of_a_later_generation(workspace):
     [recorded] = workspace.find_sync()
     workspace.judge_sync(verdict)
     assert [(score.id, score.revision) for score in workspace.find_sync()] == [(recorded.id, 1)]
+
+
+def test_a_renamed_field_is_read_through_an_alias(workspace):
+    workspace.give_sync(create_model("Renamed", old=int)(old=3), **ANN)
+    after = create_model("Renamed", new=(int, Field(validation_alias=AliasChoices("new", "old"))))
+    assert workspace.get_sync(after, **ANN) == after(new=3)

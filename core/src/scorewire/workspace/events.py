@@ -36,18 +36,18 @@ class _Event(FrozenModel):
 
 
 class _Replacing(_Event):
-    replaces: int | None
+    replaces: int | None = None
     """The seq of the event that held these scores until now."""
-    removed: tuple[str, ...]
+    removed: tuple[str, ...] = ()
     """The ids of that event's scores that are to be deleted."""
 
 
 class _OfFeedback(_Replacing):
     feedback_type: str
-    trace_id: str | None
-    span_id: str | None
-    session_id: str | None
-    key: str | None
+    trace_id: str | None = None
+    span_id: str | None = None
+    session_id: str | None = None
+    key: str | None = None
 
 
 class Given(_OfFeedback):
@@ -55,7 +55,7 @@ class Given(_OfFeedback):
     """The whole model as JSON data."""
     timestamp: datetime
     """When it was first given."""
-    source: dict[str, str]
+    source: dict[str, str] = Field(default_factory=dict)
     scores: tuple[FieldScore, ...]
 
 

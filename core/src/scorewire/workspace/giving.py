@@ -115,11 +115,12 @@ def _give(writer: Writer, draft: Draft, first_slots: dict[str, _Slot], importing
         **_naming(judgement),
         "value": draft.model,
         "timestamp": timestamp,
-        "source": content.source,
         "scores": list(map(_field_score, scores, draft.values.values())),
-        "replaces": old.seq if old else None,
-        "removed": [score.id for score in removed],
     }
+    if content.source:
+        event["source"] = content.source
+    if old or removed:
+        event.update(replaces=old and old.seq, removed=[score.id for score in removed])
     if identity.judge:
         event.update(identity.judge._asdict(), confidence=draft.confidence)
     if latest and not old:
@@ -279,14 +280,15 @@ def take_over(writer: Writer, recorded: Judgement, judgement: Judgement) -> None
         )
 
 
-def _naming(judgement: Judgement) -> dict[str, str | None]:
-    return {
+def _naming(judgement: Judgement) -> dict[str, str]:
+    parts = {
         "feedback_type": judgement.type_name,
         "trace_id": judgement.trace_id,
         "span_id": judgement.span_id,
         "session_id": judgement.session_id,
         "key": judgement.subject,
     }
+    return {name: part for name, part in parts.items() if part is not None}
 
 
 def _field_score(row: ScoreState, value: Value) -> dict[str, Any]:
