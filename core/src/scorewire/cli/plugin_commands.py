@@ -1,5 +1,7 @@
 """The commands that plugins add."""
 
+from collections import defaultdict
+
 import click
 
 from scorewire.cli.output import harmless
@@ -15,11 +17,11 @@ class GroupWithPlugins(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_commands(ctx, formatter)
-        rows = [
-            (harmless(name), harmless(summary))
-            for name, summary in sorted(listed_commands().items())
-            if name not in self.commands
-        ]
+        by_package = defaultdict(list)  # a command has no description but its package's
+        for name, summary in sorted(listed_commands().items()):
+            if name not in self.commands:
+                by_package[harmless(summary)].append(harmless(name))
+        rows = [(", ".join(names), summary) for summary, names in by_package.items()]
         if rows:
             with formatter.section("Commands of plugins"):
                 formatter.write_dl(rows)

@@ -203,6 +203,31 @@ class Workspace(Closing):
         """After a restore or failover: let later edits outrank what the lost part had sent."""
         return self._queue.alone(partial(restoring.mark_restored, self.database))
 
+    def _append(self, name: str, data: Any) -> Call[Envelope]:
+        """Store an event of the application's own, which gives no scores."""
+        try:
+            data = clean_json(to_jsonable_python(clean_json(data)))
+        except PydanticSerializationError as error:
+            raise InvalidValue(f"an event's data must convert to JSON: {error}") from None
+        event = {"type": "app_event", "name": checked_name(name, "name"), "data": data}
+        check_size(len(to_json(event)), "this event")
+
+        def store() -> Envelope:
+            with writing(self.database) as writer:
+                return decode(*writer.append(None, event))
+
+        return self._queue.alone(store)
+
+    def _read(
+        self, *, after_seq: int = 0, limit: int | None = None, name: str | None = None
+    ) -> Call[list[Envelope]]:
+        """The envelopes after `after_seq`, in order; with `name`, only `append`'s of that name."""
+        after_seq = checked_count(after_seq, "after_seq")
+        limit = None if limit is None else checked_count(limit, "limit")
+        name = None if name is None else checked_name(name, "name")
+        load = partial(reading.envelopes, self.database, after_seq, limit, name)
+        return Call(partial(self._readers.run, load), load)
+
     give, give_sync = twins(_give)
     judge, judge_sync = twins(_judge)
     withdraw, withdraw_sync = twins(_withdraw)
@@ -213,6 +238,8 @@ class Workspace(Closing):
     prune, prune_sync = twins(_prune)
     drop_cursor, drop_cursor_sync = twins(_drop_cursor)
     mark_restored, mark_restored_sync = twins(_mark_restored)
+    append, append_sync = twins(_append)
+    read, read_sync = twins(_read)
 
     def find(self, **where: Unpack[Filters]) -> AsyncIterator[Score]:
         """The current scores that match, in the log's order."""
@@ -230,31 +257,6 @@ class Workspace(Closing):
 
     async def flush(self) -> None:
         """Nothing is queued: `record` has stored its scores when it returns."""
-
-    async def append(self, name: str, data: Any) -> Envelope:
-        """Store an event of the application's own, which gives no scores."""
-        try:
-            data = clean_json(to_jsonable_python(clean_json(data)))
-        except PydanticSerializationError as error:
-            raise InvalidValue(f"an event's data must convert to JSON: {error}") from None
-        event = {"type": "app_event", "name": checked_name(name, "name"), "data": data}
-        check_size(len(to_json(event)), "this event")
-
-        def store() -> Envelope:
-            with writing(self.database) as writer:
-                return decode(*writer.append(None, event))
-
-        envelope: Envelope = await self._queue.alone(store).later()
-        return envelope
-
-    async def read(
-        self, *, after_seq: int = 0, limit: int | None = None, name: str | None = None
-    ) -> list[Envelope]:
-        """The envelopes after `after_seq`, in order; with `name`, only `append`'s of that name."""
-        after_seq = checked_count(after_seq, "after_seq")
-        limit = None if limit is None else checked_count(limit, "limit")
-        name = None if name is None else checked_name(name, "name")
-        return await self._readers.run(reading.envelopes, self.database, after_seq, limit, name)
 
     async def head_seq(self) -> int:
         """The last envelope's seq, or 0."""
