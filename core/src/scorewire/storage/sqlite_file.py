@@ -101,7 +101,9 @@ class SQLiteFile:
                 connection.execute(statement).fetchall()
                 return
             except sqlite3.OperationalError as error:
-                self._size = file.st_size if (file := _stat(self.name)) else 0
+                # With the WAL, which grows all the while that a very large `record` is written.
+                files = map(_stat, (self.name, self._wal_name))
+                self._size = sum(file.st_size for file in files if file)
                 is_busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
                 patience = self.timeout + self._size / bytes_a_second
                 if not is_busy or time.monotonic() - started > patience:
