@@ -260,7 +260,7 @@ async def test_looks_keep_to_the_pace_that_the_sink_asks_for_across_runs(workspa
     assert (len(sink.fetches), (await mirror.status()).unconfirmed) == (1, 150)
 
 
-async def test_a_backend_too_old_to_be_fetched_from_is_not_confirmed(workspace):
+async def test_a_backend_too_old_to_be_fetched_from_is_not_confirmed(workspace, caplog):
     async def too_old(_):
         raise NotImplementedError
 
@@ -268,7 +268,11 @@ async def test_a_backend_too_old_to_be_fetched_from_is_not_confirmed(workspace):
     await workspace.remove(evaluator="judge")
     sink = FetchingSink()
     sink.before_fetch = too_old
-    await follow_until_confirmed(mirror_of(workspace, sink), workspace)
+    await follow_until_confirmed(mirror := mirror_of(workspace, sink), workspace)
+    assert ((await mirror.status()).last_error, caplog.text.count("without confirming")) == (
+        None,
+        1,
+    )
     assert [[score.id for score in calls] for calls in (sink.sent, sink.deletes)] == [
         ["kept"],
         ["removed"],

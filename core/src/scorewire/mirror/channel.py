@@ -117,7 +117,7 @@ class Channel:
     def start(self, after_seq: int | None = None, *, error: str | None = None) -> View:
         """Create the cursor if it is new, check what it is bound to, and move it if asked to."""
         self.recover()
-        with self.open(writing=True) as view:
+        with self.open(writing=True, checked=False) as view:  # the sender sees any later restore
             self.create(view)
             self.bind(view.cursor)
             if after_seq is not None:  # not past the head, or it would skip what is yet to be given

@@ -69,9 +69,10 @@ class Confirming(Lane):
         except SinkUnavailable as error:
             if isinstance(error.__cause__, NotImplementedError):  # this server cannot list scores
                 self.channel.confirms = False
-            round_.failures.append(
-                Failure(list(plan.shown), error, time.monotonic() - started, False)
-            )
+                self.channel.reporter.cannot_confirm(error)
+            else:
+                seconds = time.monotonic() - started
+                round_.failures.append(Failure(list(plan.shown), error, seconds, timed_out=False))
             return
         different: list[Score] = []
         for job, sent in plan.shown.items():
@@ -96,6 +97,8 @@ class Confirming(Lane):
         cursor, lane = view.cursor, view.cursor.lanes["confirm"]
         if cursor.confirms and not self.channel.confirms:
             self.channel.describe_sink(cursor)
+        if not cursor.confirms:
+            lane.failures, lane.error = 0, None
         if plan.shown:
             pause = self.outlet.seconds("seconds_per_fetch")
             lane.held_until = max(lane.held_until, view.now - _BURST_SECONDS) + pause

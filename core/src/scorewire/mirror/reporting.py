@@ -95,6 +95,9 @@ class Reporter:
                 type(sink).__name__,
             )
 
+    def cannot_confirm(self, error: Exception) -> None:
+        logger.warning("%s delivers without confirming: %s", self._name, describe(error))
+
     def cannot_pull(self, error: Exception) -> None:
         logger.warning("%s pulls the rest, but not these: %s", self._name, error)
 
