@@ -132,13 +132,13 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_where(**arguments: Any) -> Any:
         given = {name: arguments.pop(f"filter_{name}") for name in _FILTERS}
-        where = {k: list(v) if isinstance(v, tuple) else v for k, v in given.items() if v}
+        where = {name: _one_or_list(values) for name, values in given.items() if values}
         try:
             Where.of(where)
         except InvalidValue as error:
             raise click.UsageError(str(error)) from None
         if "url" in arguments:
-            _refuse_scores_as_types(where, arguments["url"], arguments["workspace_id"])
+            _refuse_scores_as_types(given["type_name"], arguments["url"], arguments["workspace_id"])
         return command(**arguments, where=where)
 
     for name, (flag, settings) in reversed(_FILTERS.items()):
@@ -146,8 +146,14 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_where
 
 
-def _refuse_scores_as_types(where: dict[str, Any], url: str, workspace_id: str) -> None:
-    for name in [name for name in where.get("type_name", ()) if "." in name]:
+def _one_or_list(values: Any) -> Any:
+    if not isinstance(values, tuple):
+        return values
+    return values[0] if len(values) == 1 else list(values)
+
+
+def _refuse_scores_as_types(types: tuple[str, ...], url: str, workspace_id: str) -> None:
+    for name in [name for name in types if "." in name]:
         with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
             if any(workspace.find_sync(name=name)) and not any(workspace.find_sync(type_name=name)):
                 raise click.UsageError(f"{name!r} is a score's name, not a type's; use --score")
