@@ -55,7 +55,7 @@ def folder(tmp_path, monkeypatch):
 def test_import_then_preview_saves_no_cursor(database):
     env = {"SCOREWIRE_WORKSPACE": database, "SCOREWIRE_TYPES": "my types.py"}
     imported = scorewire("import", "votes.csv", "--type", "vote", env=env)
-    assert ("2 pieces of feedback with 6 scores" in imported.stdout, imported.stderr) == (True, "")
+    assert ("2 feedback responses with 6 scores" in imported.stdout, imported.stderr) == (True, "")
     preview = scorewire("mirror", "memory", "--once", env=env).stdout
     rows = [line.split() for line in preview.splitlines()]
     assert ["vote.up", "BOOLEAN", "2", "50%", "yes"] in rows
@@ -210,7 +210,7 @@ async def test_a_terminal_gets_a_progress_bar_but_no_escape_from_peoples_text(pr
     shown = on_a_terminal(
         processes, "import", "votes.csv", "--types", "my types.py", "--type", "vote"
     )
-    assert ("Storing" in shown, "pieces/s" in shown) == (True, True)
+    assert ("Storing" in shown, "judgements/s" in shown) == (True, True)
     with open_workspace("scorewire.db") as workspace:
         await workspace.give(Review(rating=1, reason="\x1b[2J\x9b2J"), actor="a", session_id="s")
     assert "\\x1b[2J\\x9b2J" in on_a_terminal(processes, "export")

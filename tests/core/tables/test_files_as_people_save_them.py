@@ -66,7 +66,7 @@ def test_a_clean_file(import_file):
     imported = import_file(CLEAN)
     assert imported.values == [4, 0.5, True, "warm", "Good, but\nlong", 2, 1.25, False, "kühl"]
     assert imported.scores[0]["timestamp"] == "2026-03-04T10:00:00+00:00"
-    assert imported.out.startswith("Imported 2 pieces of feedback with 9 scores")
+    assert imported.out.startswith("Imported 2 feedback responses with 9 scores")
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

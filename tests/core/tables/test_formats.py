@@ -249,7 +249,7 @@ def test_a_workbook_through_a_pipe(tmp_path):
     command = [sys.executable, "-m", "scorewire", "import", "-", *survey]
     book = workbook(May=RATINGS)
     done = subprocess.run(command, input=book, cwd=tmp_path, env=environment(), capture_output=True)
-    assert done.stdout.startswith(b"Imported 2 pieces"), done.stderr
+    assert done.stdout.startswith(b"Imported 2 feedback"), done.stderr
 
 
 QUESTIONS = "Who are you?,Which chat?,How was it?,Why?\n"

@@ -48,7 +48,7 @@ def test_an_import_never_revives_what_was_withdrawn(import_file):
     with open_workspace("scorewire.db") as workspace:
         workspace.withdraw_sync("survey", actor="bob", session_id="s1")
     again = import_file(HEADER + "ann,s1,4\nbob,s1,5\n")
-    assert (again.values, "1 judgement left withdrawn" in again.out) == ([4], True)
+    assert (again.values, "1 feedback response left withdrawn" in again.out) == ([4], True)
 
 
 def test_the_last_of_several_rows_stands_even_on_a_second_import(import_file):
@@ -131,8 +131,8 @@ def test_a_sheets_rows_that_are_not_rated_yet_are_counted(import_file):
 def test_an_older_export_leaves_a_newer_rating(import_file):
     import_file(f"{TIMED}ann,s1,5,2026-03-05\n")
     older = import_file(f"{TIMED}ann,s1,1,2026-03-01\n")
-    assert (older.values, older.out.startswith("Imported 0 pieces")) == ([5], True)
-    assert "1 judgement left out, since what is stored is later" in older.out
+    assert (older.values, older.out.startswith("Imported 0 feedback")) == ([5], True)
+    assert "1 feedback response left out, since what is stored is later" in older.out
     assert import_file(f"{TIMED}ann,s1,4,2026-03-05\n").values == [4]
 
 

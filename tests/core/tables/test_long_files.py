@@ -21,7 +21,7 @@ def test_rows_in_any_order_give_what_a_wide_file_does(import_file):
     )
     imported = import_file(long, *LONG, "--column", "rating=stars")
     assert imported.scores == import_file(wide, workspace="wide.db").scores
-    assert imported.out.startswith("Imported 2 pieces of feedback with 4 scores")
+    assert imported.out.startswith("Imported 2 feedback responses with 4 scores")
     assert "Ignored columns: mood\n" in imported.err
 
 
@@ -37,8 +37,9 @@ def test_the_last_row_for_a_field_stands(import_file):
     rows = "ann,s1,rating,1\nann,s1,share,1\nann,s1,rating,2\nann,s1,share,\n"
     imported = import_file(HEADER + rows, *LONG)
     assert imported.values == [2]
-    assert "2 rows superseded by a later row for the same judgement, such as line 2 by line 4" in (
-        imported.out
+    assert (
+        "2 rows superseded by a later row for the same feedback response, such as line 2 by line 4"
+        in (imported.out)
     )
 
 
@@ -114,3 +115,10 @@ def test_a_long_comment_reaches_the_workspace_whole(import_as):
     body = "a: int\nb: int\nwhy: Annotated[str, Explains()]"
     file = f"session_id,question,answer,why\ns1,a,1,short\ns1,b,2,{'x' * 20_000}\n"
     assert [len(s["explanation"]) for s in import_as(body, file, *LONG).scores] == [5, 20_000]
+
+
+def test_an_older_export_leaves_a_field_that_was_rated_again(import_file):
+    older = f"timestamp,{HEADER}2026-03-01,ann,s1,rating,1\n2026-03-01,ann,s1,share,1\n"
+    import_file(older.replace("01,ann,s1,share,1", "05,ann,s1,share,5"), *LONG)
+    again = import_file(older, *LONG)
+    assert (again.values, again.scores[0]["timestamp"][:10]) == ([1, 5], "2026-03-01")

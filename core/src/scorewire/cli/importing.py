@@ -1,6 +1,9 @@
 """`scorewire import`."""
 
+import gc
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO, get_args
 
@@ -54,6 +57,7 @@ def import_(
     The whole file is checked first. Importing it again adds nothing, and importing a corrected
     file edits.
     """
+    context.with_resource(_collecting_rarely())
     if tool is not None:
         for option in context.command.params:
             source = context.get_parameter_source(str(option.name))
@@ -72,6 +76,17 @@ def import_(
     if advice and not settings["jq"]:
         warn(f"Note: {advice}.")
     _import_table(buffered, url, workspace_id, as_json=as_json, **settings)
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """A batch is thousands of live objects with no cycles, which Python would search often."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _import_table(
@@ -177,9 +192,9 @@ def _summary(checked: Checked, stored: Stored, problems: list[Problem]) -> dict[
 
 def _say_summary(checked: Checked, stored: Stored, *, are_verdicts: bool) -> None:
     effects = stored.effects
-    pieces = f"{counted(stored.judgements, 'piece')} of feedback"
+    kind = "verdict" if are_verdicts else "feedback response"
     say(
-        f"Imported {counted(stored.judgements, 'verdict') if are_verdicts else pieces} with "
+        f"Imported {counted(stored.judgements, kind)} with "
         f"{counted(stored.scores, 'score')}: {effects['new']:,} new, {effects['edited']:,} edited, "
         f"{effects['unchanged']:,} unchanged."
     )
@@ -187,15 +202,15 @@ def _say_summary(checked: Checked, stored: Stored, *, are_verdicts: bool) -> Non
         line, later_line = checked.first_superseded
         say(
             f"{counted(checked.superseded, 'row')} superseded by a later row for the same "
-            f"judgement, such as {checked.unit} {line} by {checked.unit} {later_line}. "
+            f"{kind}, such as {checked.unit} {line} by {checked.unit} {later_line}. "
             "If they are about different things, remove them and import again with "
             "--column key=HEADER."
         )
     for number, noun, fate in (
         (stored.removed_scores, "earlier score", "removed, where the file has no value"),
-        (stored.kept_times, "time", "ignored: a judgement keeps the time that it was first given"),
-        (effects["left_withdrawn"], "judgement", "left withdrawn"),
-        (effects["outdated"], "judgement", "left out, since what is stored is later"),
+        (stored.kept_times, "time", f"ignored: a {kind} keeps the time that it was first given"),
+        (effects["left_withdrawn"], kind, "left withdrawn"),
+        (effects["outdated"], kind, "left out, since what is stored is later"),
         (checked.unrated, "row", "not rated yet"),
         (checked.invalid, "invalid row", "skipped"),
     ):

@@ -11,7 +11,7 @@ from scorewire.tables.ids import with_whole_ids
 from scorewire.tables.long import judgement_of, merge
 from scorewire.tables.options import ImportOptions
 from scorewire.tables.rows import SAME_UNDER_ACTOR, SAME_VERDICT, Entry, Problem, RowReader
-from scorewire.tables.spool import Spool
+from scorewire.tables.spool import Spool, unpacked
 from scorewire.workspace import giving
 from scorewire.workspace.drafts import Draft
 from scorewire.workspace.editing import Effect, Outcome
@@ -142,9 +142,9 @@ def store(
     """One transaction per batch, so that the application's own writes get their turn."""
     stored = Stored()
     for batch in spool.current():
-        drafts = [draft for draft, _, _ in batch]
+        drafts = [unpacked(item) for item, _, _ in batch]
         results = giving.store(workspace.database, drafts, importing=True)
-        for (draft, line, rows), given in zip(batch, results, strict=True):
+        for (_, line, rows), draft, given in zip(batch, drafts, results, strict=True):
             if isinstance(given, Outcome):
                 stored.add(draft, given)
             else:

@@ -46,7 +46,7 @@ def merge(entries: Iterable[Entry], unit: str, is_anonymous: Callable[[Entry], b
         if entry.comments:
             merged.comments = (merged.comments or {}) | entry.comments
         if "timestamp" in merged.own:
-            entry.own.pop("timestamp", None)
+            merged.changed_at = entry.own.pop("timestamp", merged.changed_at)
         for known, new in ((merged.own, entry.own), (merged.values, entry.values)):
             for name, value in new.items():
                 if known.get(name) is None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from scorewire.tables.ids import read_actor, read_id, read_target, read_typed_ta
 from scorewire.tables.numbers import NumberFormat
 from scorewire.tables.options import ImportOptions
 from scorewire.tables.records import Note, Table
-from scorewire.tables.spool import Spooled
+from scorewire.tables.spool import Spooled, packed
 from scorewire.tables.times import TimeFormat
 from scorewire.workspace.drafts import Draft, content_digest, draft, draft_verdict, identify
 from scorewire.workspace.events import check_size
@@ -50,6 +51,7 @@ class Entry:
     """The columns that came from another row than `row`."""
     comments: dict[str, dict[str, Any]] | None = None
     """In a long file, by field: the values from its own row that explain it."""
+    changed_at: datetime | None = None
     rows: int = 1
     superseded: int = 0
     first_superseded: tuple[int, int] | None = None
@@ -232,8 +234,10 @@ class RowReader:
                 variant = str(next(self._anonymous_rows))
         if explanations:
             drafted = _explained(drafted, explanations)
+        if entry.changed_at:
+            drafted = drafted._replace(changed_at=entry.changed_at)
         rows = entry.rows - entry.superseded
-        return Spooled(drafted, drafted.identity.key, time, entry.row.line, rows, variant)
+        return Spooled(packed(drafted), drafted.identity.key, time, entry.row.line, rows, variant)
 
 
 def _explained(drafted: Draft, explanations: dict[str, str | None]) -> Draft:

@@ -12,6 +12,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from scorewire.errors import StorageError
+from scorewire.workspace.drafts import Draft, Identity, Value
 
 _BATCH_LENGTH = 1000
 _BATCH_SIZE = 4_000_000
@@ -34,7 +35,7 @@ WINDOW same AS (PARTITION BY identity ORDER BY time, place
 
 class Spooled(NamedTuple):
     item: Any
-    """A draft or a score."""
+    """A packed draft, or a score."""
     identity: str | bytes
     """Of the items that share it, the one with the latest time is stored, and then the last."""
     time: datetime | None
@@ -127,6 +128,18 @@ class Spool:
         self._connection.execute("INSERT INTO batches VALUES (?, ?)", batch)
         self._connection.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?)", self._keys)
         self._start_batch()
+
+
+def packed(draft: Draft) -> tuple[Any, ...]:
+    """As plain tuples, which pickle several times as fast as named ones."""
+    values = {field: value[:] for field, value in draft.values.items()}
+    return draft.identity[:], draft.model, values, *draft[3:]
+
+
+def unpacked(item: tuple[Any, ...]) -> Draft:
+    new = tuple.__new__
+    values = {field: new(Value, value) for field, value in item[2].items()}
+    return new(Draft, (new(Identity, item[0]), item[1], values, *item[3:]))
 
 
 def _order(time: datetime | None) -> float:

@@ -88,6 +88,8 @@ class Draft(NamedTuple):
     timestamp: datetime | None
     confidence: dict[str, float]
     digest: bytes
+    changed_at: datetime | None = None
+    """The time of its newest part, where a file dates each field by itself."""
 
 
 def identify(

@@ -242,7 +242,7 @@ def _content(
         ids,
         identity.subject,
         source,
-        draft.timestamp,
+        draft.changed_at or draft.timestamp,
         draft.digest,
         importing,
     )
