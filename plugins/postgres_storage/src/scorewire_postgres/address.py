@@ -77,16 +77,13 @@ class Address:
 
     def __str__(self) -> str:
         host, port, database = (self.settings.get(part, "") for part in ("host", "port", "dbname"))
-        return self._without_secrets(f"postgresql://{host}{port and ':'}{port}/{database}")
+        return f"postgresql://{host}{port and ':'}{port}/{database}"
 
     def explain(self, error: Exception) -> StorageError:
-        cause = self._without_secrets(" ".join(str(error).split()))
-        return StorageError(f"cannot use the PostgreSQL database: {cause}")
-
-    def _without_secrets(self, text: str) -> str:
+        cause = " ".join(str(error).split())
         for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
+            cause = cause.replace(secret, "***")
+        return StorageError(f"cannot use the PostgreSQL database: {cause}")
 
 
 def _parsed(url: str) -> dict[str, Any]:

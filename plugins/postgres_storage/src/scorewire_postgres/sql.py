@@ -10,7 +10,7 @@ through any index that starts with that column. Four rules leave it no such choi
    `INDEXED BY`, only the primary key can.
 3. `workspace = ? AND column IN (?, ...)` on a primary key becomes a join on both columns.
 4. A `CROSS JOIN` on `inner.workspace = outer.workspace` hides the outer column in an expression.
-   The planner would else infer `inner.workspace = ?`, and look the inner rows up by that alone.
+   Otherwise the planner infers `inner.workspace = ?`, and may look rows up by that alone.
 """
 
 import re
