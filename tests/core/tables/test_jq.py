@@ -81,6 +81,11 @@ def test_a_program_without_end_is_stopped(import_as, program, message):
     assert (imported.status, imported.scores) == (1, [])
 
 
+@pytest.mark.service
+def test_a_document_past_the_limit_is_refused(import_as):
+    assert "may hold 250 MB" in import_as("x: int", b'["' + b"x" * 250_000_000, "--jq=.").err
+
+
 def test_without_the_extra_it_says_what_to_install(import_as, monkeypatch):
     monkeypatch.setitem(sys.modules, "jq", None)
     assert "pip install 'scorewire[jq]'" in import_as("x: int", CASES, "--jq=.").err

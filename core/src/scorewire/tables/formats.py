@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryFile
-from typing import IO, BinaryIO
+from typing import IO, Any, BinaryIO
 
 from scorewire.errors import InvalidFile
 from scorewire.tables.delimited import read_delimited
@@ -47,7 +47,11 @@ def open_table(
 
 
 def _table(
-    file: io.BufferedReader, options: FileOptions, known: CountKnown, note: Note, cleanup: ExitStack
+    file: "io.BufferedReader[Any]",
+    options: FileOptions,
+    known: CountKnown,
+    note: Note,
+    cleanup: ExitStack,
 ) -> Table:
     start = file.peek()
     for signature, cause in _UNREAD.items():
