@@ -109,7 +109,7 @@ WRONG_SINKS = {
     "must leave one score": Appends,
     "must replace the earlier one": selecting(lambda held, ss: [s for s in ss if s.id not in held]),
     "the last value of an id must win": selecting(lambda held, scores: scores[::-1]),
-    "must arrive whole": selecting(lambda held, scores: scores[:1000]),
+    "must arrive whole, with max_batch": selecting(lambda held, scores: scores[:1000]),
     "delete_delay must be": NegativeDelay,
     "must remove the score": deleting(lambda held, score: None),
     "must remove no other score": deleting(lambda held, score: held.clear()),
@@ -148,6 +148,15 @@ async def test_what_a_backend_cannot_keep_is_excused(rule, part):
     await check_score_sink(sink, sink.recorded, cannot_keep=[part])
     with pytest.raises(ValueError, match="cannot_keep takes"):
         await check_score_sink(sink, sink.recorded, cannot_keep=["value"])
+
+
+@pytest.mark.parametrize(("item", "said"), [(None, "one is None"), ({}, "one is a dict")])
+async def test_a_wrong_recorded_is_not_blamed_on_the_sink(item, said):
+    async def recorded():
+        return [item]
+
+    with pytest.raises(ContractViolation, match=rf"^the recorded\(\) that you pass .* {said}"):
+        await check_score_sink(Minimal(), recorded)
 
 
 class Store:

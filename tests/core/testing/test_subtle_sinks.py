@@ -79,6 +79,10 @@ def refusing(refusal):
     return sink_with(before=before)
 
 
+def limited_to(limit, **parts):
+    return sink_with(before=lambda _, scores: len(scores) > limit and fail(OSError("413")), **parts)
+
+
 def compute(seconds):
     end = time.thread_time() + seconds
     while time.thread_time() < end:
@@ -288,7 +292,10 @@ WRONG = [
     ("without a target .* raised ValueError", refusing(lambda *_: ValueError("no target"))),
     ("name only ids", refusing(lambda *_: ScoresRejected({}))),
     ("name only ids", refusing(lambda scores, bad: ScoresRejected({bad[0].name: "no"}))),
-    ("an ordinary one", refusing(lambda scores, bad: ScoresRejected({s.id: "no" for s in scores}))),
+    (
+        "an ordinary one .* NUMERIC value 1.0",
+        refusing(lambda scores, bad: ScoresRejected({s.id: "no" for s in scores})),
+    ),
     (
         "whose session is missing",
         dropping(lambda s: s.session_id and not s.session_id.startswith("session-")),
@@ -311,6 +318,14 @@ WRONG = [
         dropping(lambda s: s.timestamp and (datetime.now(UTC) - s.timestamp).days > 90),
     ),
     ("like a score's fields", storing(lambda s, _: changed(s, name=s.source.get("name", s.name)))),
+    (r"had 250 scores.* set max_batch to its limit \(it is 250\)", limited_to(100, max_batch=250)),
+    (r"set max_batch to its limit \(it is None\)", limited_to(10)),
+    (
+        r"not positive.* It was sent the NUMERIC value -2.5 \(name='check.score'",
+        storing(
+            lambda s, _: fail(ScoresRejected({s.id: "not positive"})) if s.value == -2.5 else s
+        ),
+    ),
     ("4 calls in flight", SharesOneBuffer),
     ("when they run at once", RewritesEverything),
     (
@@ -333,6 +348,7 @@ WRONG = [
     ("after its first page", listing(lambda scores: scores[:1000])),
     ("after its first page", type("Sink", (listing(lambda ss: ss[:1000]),), {"max_batch": 1})),
     ("holds 2 with the id", listing(lambda scores: scores[:100] + scores[99:])),
+    ("score_from_row", listing(lambda scores: [s for s in scores if s.trace_id or s.session_id])),
     ("or change their ids", listing_each(lambda s: {"id": s.id.replace("/", "_")})),
     ("each current score once.* the deleted", ListsTheDeleted),
     ("each current score once.* its value", ListsFirstValues),

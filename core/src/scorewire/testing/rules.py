@@ -12,12 +12,19 @@ _BRIEF.maxstring = _BRIEF.maxother = 120
 brief = _BRIEF.repr
 
 
+class Finding(ContractViolation):
+    """What went wrong, before `rule` has said which rule that breaks."""
+
+
 @contextmanager
 def rule(statement: str) -> Iterator[None]:
+    """Where rules are nested, only the innermost is stated."""
     try:
         yield
-    except ContractViolation as finding:
+    except Finding as finding:
         raise ContractViolation(f"{statement}, but {finding}") from finding.__cause__
+    except ContractViolation:
+        raise
     except Exception as error:
         raise ContractViolation(f"{statement}, but it raised {describe(error)}") from error
     except asyncio.CancelledError as error:
@@ -28,9 +35,9 @@ def rule(statement: str) -> Iterator[None]:
 
 def require(condition: object, finding: str) -> None:
     if not condition:
-        raise ContractViolation(finding)
+        raise Finding(finding)
 
 
 def require_equal(found: object, expected: object, what: str) -> None:
     if found != expected:
-        raise ContractViolation(f"{what} gave {brief(found)}, not {brief(expected)}")
+        raise Finding(f"{what} gave {brief(found)}, not {brief(expected)}")

@@ -18,6 +18,9 @@ logger = logging.getLogger("scorewire.sinks")
 def score_from_row(backend: str, metadata: Mapping[str, Any], /, **fields: Any) -> Score | None:
     """The score with these fields and this `Score.metadata`, or None and a warning if unfit.
 
+    A row on no trace or session is unfit. `source`, `evaluator`, `version` and `confidence` come
+    from `metadata`, so are no `fields`.
+
     Metadata that is not text becomes JSON text, and a confidence outside 0 to 1 is left out.
     """
     source = {

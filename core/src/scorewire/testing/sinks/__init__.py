@@ -52,8 +52,9 @@ async def check_score_sink(
     """Raise `ContractViolation`, stating the rule, unless the sink keeps them all.
 
     `await recorded()` returns the scores that the backend holds; others than the check's own are
-    ignored. `failing(status)` is a context manager, plain or async, within which the backend
-    answers 401, 429 or 503; without it the check warns that outages were not checked.
+    ignored. If writes land late, it waits for them, and the check may cancel that wait.
+    `failing(status)` is a context manager, plain or async, within which the backend answers 401,
+    429 or 503; without it the check warns that outages were not checked.
 
     `open_sink()` returns a new sink on the same backend, as after a restart, and
     `open_elsewhere()` one whose `destination` must differ. The check closes both. None of the
@@ -125,6 +126,7 @@ async def _ordinary_scores(trial: Trial) -> None:
     if hasattr(trial.sink, "delete"):
         await deletes.one_score(trial)
         await deletes.stubs(trial)
+        await deletes.after_a_late_write(trial)
         await deletes.return_of_an_id(trial)
 
 

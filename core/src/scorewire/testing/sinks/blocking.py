@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 
-from scorewire.errors import ContractViolation
+from scorewire.testing.rules import Finding
 
 BULK = 0.25
 """The seconds for which a call with a thousand scores may hold the loop."""
@@ -31,7 +31,7 @@ async def require_free_loop(
             await action()
         if watch.waited > waiting or watch.computed > computing:
             if (strikes := strikes + 1) == _STRIKES:
-                raise ContractViolation(
+                raise Finding(
                     f"it blocked the event loop for {max(watch.waited, watch.computed):.2f} s; "
                     "use run_blocking or an async client for such work"
                 )

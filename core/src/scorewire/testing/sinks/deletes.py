@@ -1,5 +1,7 @@
 """The rules for a sink that has `delete`."""
 
+import asyncio
+from contextlib import suppress
 from datetime import timedelta
 
 from scorewire.testing.rules import require, rule
@@ -50,6 +52,26 @@ async def stubs(trial: Trial) -> None:
         for score in scores:
             await trial.delete(score)
         await trial.compare_all()
+
+
+async def after_a_late_write(trial: Trial) -> None:
+    """The other rules delete what `recorded()` has waited for. A mirror waits only the delay."""
+    delay = float(getattr(trial.sink, "delete_delay", None) or 0)
+    with rule("delete_delay must cover the time that a write takes to land"):
+        await trial.round_trip([old := trial.score(timestamp=this_second())])
+        for score in (trial.score(timestamp=this_second()), edited(old, value=2)):
+            await trial.send([score])
+            if delay:
+                # Once the write has landed, the rest of a long delay would prove nothing more.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(delay):
+                        await trial.held()
+            await trial.delete(score)
+            require(
+                score.id not in await trial.held(),
+                f"a score that was deleted {delay:g} s after it was sent appeared afterwards. "
+                "Set delete_delay to the longest that the backend may queue a write",
+            )
 
 
 async def return_of_an_id(trial: Trial) -> None:

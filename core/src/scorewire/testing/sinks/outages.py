@@ -13,7 +13,7 @@ from functools import partial
 from scorewire.errors import ContractViolation, ScoresRejected, describe
 from scorewire.mapping.score import Score
 from scorewire.ports import ScoreSink
-from scorewire.testing.rules import require, rule
+from scorewire.testing.rules import Finding, require, rule
 from scorewire.testing.sinks import destinations, reads
 from scorewire.testing.sinks.trial import Trial, answer_of, edited, opened, patiently, this_second
 
@@ -44,9 +44,9 @@ async def _outage(healthy: Trial, trial: Trial, failing: Failing, status: int) -
     new, edit = score(), edited(first, value=2)
     batch = [score(**target) for target in trial.targets.values()]
     calls: dict[str, Callable[[], Awaitable[object]]] = {
-        "record() or flush()": partial(trial.send, [new]),
-        "record() or flush() of an edit": partial(trial.send, [edit]),
-        "record() or flush() of a batch": partial(trial.send, batch),
+        "record() or flush()": partial(trial.submit, [new]),
+        "record() or flush() of an edit": partial(trial.submit, [edit]),
+        "record() or flush() of a batch": partial(trial.submit, batch),
     }
     if hasattr(trial.sink, "delete"):
         calls["delete()"] = partial(trial.delete, doomed)
@@ -122,12 +122,13 @@ async def _outcome(trial: Trial, call: Callable[[], Awaitable[object]], seconds:
         raise
     except ScoresRejected as error:
         finding = f"it raised {type(error).__name__}, which blames the scores and sets them aside"
-        raise ContractViolation(finding) from error
+        raise Finding(finding) from error
     except NotImplementedError as error:
         finding = "it raised NotImplementedError, which says that the backend cannot do this at all"
-        raise ContractViolation(finding) from error
+        raise Finding(finding) from error
     except Exception as error:
-        trial.require_no_secret(describe(error), "its error")
+        with rule("errors are logged and stored, so they must be redacted"):
+            trial.require_no_secret(describe(error), f"its {type(error).__name__} in an outage")
         return "waiting" if limit.expired() else "raised"
     return "returned"
 

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta, timezone
 from scorewire.mapping.score import Score
 from scorewire.testing.rules import brief, require, require_equal, rule
 from scorewire.testing.sinks.blocking import BULK, require_free_loop
-from scorewire.testing.sinks.trial import Held, Trial, answer_of, this_second
+from scorewire.testing.sinks.trial import NO_TARGET, Held, Trial, answer_of, has_target, this_second
 
 _AN_ITERATOR = "read_scores() must be an async iterator of Scores that leaves the event loop free"
 _STORED_PARTS = ("name", "value", "explanation", "trace_id", "span_id", "session_id")
@@ -93,6 +93,8 @@ def require_whole(trial: Trial, listed: Held) -> None:
     if missing := [score for score in scores if score.id not in listed]:
         if all(trial.is_older(score, days=1) for score in missing):
             question = "If the backend shows no old scores, set lookback_days"
+        elif not any(map(has_target, missing)):
+            question = NO_TARGET
         elif all(score.id in trial.odd for score in missing):
             question = "Does it lose odd scores, or change their ids?"
         else:

@@ -9,24 +9,29 @@ from collections.abc import (
     Callable,
     Collection,
     Iterable,
+    Iterator,
     Mapping,
     Sequence,
 )
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from copy import copy
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from scorewire.errors import ContractViolation, ScoresRejected, SinkUnavailable
+from scorewire.errors import ContractViolation, ScoresRejected, SinkUnavailable, describe
 from scorewire.mapping.score import Score
 from scorewire.ports import ScoreSink
-from scorewire.testing.rules import brief, require, rule
+from scorewire.testing.rules import Finding, brief, require, rule
 from scorewire.toolkit.sinks import close, flush
 
 Item = TypeVar("Item")
 Held = Mapping[str, Sequence[Score]]
 
+NO_TARGET = (
+    "That score has no trace or session, and score_from_row() skips such rows: "
+    "reject it in record(), or read it back with Score(...)"
+)
 _WAITS = 3
 
 
@@ -61,6 +66,7 @@ class Trial:
         self.lookback_days: float | None = None
         self._recorded = recorded
         self._secrets = secrets
+        self._largest_call = 0
 
     @property
     def max_batch(self) -> int | None:
@@ -83,13 +89,39 @@ class Trial:
 
     async def send(self, scores: Sequence[Score]) -> None:
         for batch in self.batches(scores):
+            with self._explaining(batch):
+                await self.submit(batch)
+
+    async def submit(self, scores: Sequence[Score]) -> None:
+        """`send`, but the sink's errors come out as they are."""
+        for batch in self.batches(scores):
             given = list(batch)
             await self.sink.record(given)
             await flush(self.sink)
             require(len(given) == len(batch), "record() changed the list that it was given")
+            self._largest_call = max(self._largest_call, len(batch))
             for score in batch:
                 self.expected[score.id] = score
                 self.deleted.pop(score.id, None)
+
+    @contextmanager
+    def _explaining(self, batch: Sequence[Score]) -> Iterator[None]:
+        """Adds what was sent to an error, since a backend's reason seldom repeats it."""
+        try:
+            yield
+        except ContractViolation:
+            raise
+        except Exception as error:
+            finding = f"it raised {describe(error).rstrip('.')}"
+            reasons = error.reasons if isinstance(error, ScoresRejected) else {}
+            if refused := [score for score in batch if score.id in reasons]:
+                finding += f". It was sent {_described(refused[0])}"
+            if len(batch) > self._largest_call > 0:
+                finding += (
+                    f". That call had {len(batch):,} scores, the most so far: if the API takes "
+                    f"fewer, set max_batch to its limit (it is {self.max_batch})"
+                )
+            raise Finding(finding) from error
 
     async def offer(self, odd: Sequence[Score]) -> list[Score]:
         """Send scores that may be refused by name, between two that may not. Returns the taken."""
@@ -97,12 +129,15 @@ class Trial:
         refused: set[str] = set()
         for batch in self.batches([ordinary[0], *odd, ordinary[1]]):
             while rest := [score for score in batch if score.id not in refused]:
-                try:
-                    await self.send(rest)
-                    break
-                except ScoresRejected as refusal:
-                    refused |= _named(refusal, rest)
-        require(refused.isdisjoint(s.id for s in ordinary), "it refused an ordinary one with them")
+                with self._explaining(rest):
+                    try:
+                        await self.submit(rest)
+                        break
+                    except ScoresRejected as refusal:
+                        refused |= _named(refusal, rest)
+        for score in ordinary:
+            if score.id in refused:
+                raise Finding(f"it refused an ordinary one with them: {_described(score)}")
         taken = [score for score in odd if score.id not in refused]
         self.odd |= {score.id for score in taken}
         await self.compare([*ordinary, *taken])
@@ -139,8 +174,13 @@ class Trial:
 
     async def held(self) -> Held:
         held = defaultdict(list)
-        for score in await self._recorded():
-            held[self.aliases.get((score.name, score.value), score.id)].append(score)
+        with rule("the recorded() that you pass to the check must return the backend's Scores"):
+            for score in await self._recorded():
+                require(
+                    score is not None, "one is None, as from score_from_row() for a skipped row"
+                )
+                require(hasattr(score, "data_type"), f"one is a {type(score).__name__}")
+                held[self.aliases.get((score.name, score.value), score.id)].append(score)
         return dict(held)
 
     async def compare(self, scores: Iterable[Score], *parts: str) -> None:
@@ -150,11 +190,12 @@ class Trial:
         for score in scores:
             copies = held.get(score.id, [])
             if (count := len(copies)) != 1:
-                raise ContractViolation(f"the backend holds {count} with the id {brief(score.id)}")
+                hint = "" if count or has_target(score) else f". {NO_TARGET}"
+                raise Finding(f"the backend holds {count} with the id {brief(score.id)}{hint}")
             for part in filter(self.keeps, parts):
                 sent, kept = getattr(score, part), getattr(copies[0], part)
                 if sent != kept:
-                    raise ContractViolation(f"its {part} {brief(sent)} came back as {brief(kept)}")
+                    raise Finding(f"its {part} {brief(sent)} came back as {brief(kept)}")
 
     async def compare_all(self) -> None:
         self.compare_all_with(await self.held(), list(self.expected.values()))
@@ -228,6 +269,10 @@ def edited(score: Score, **changes: Any) -> Score:
     return Score(**{**dict(score), "revision": score.revision + 1, **changes})
 
 
+def has_target(score: Score) -> bool:
+    return bool(score.trace_id or score.session_id)
+
+
 def this_second() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
@@ -237,6 +282,12 @@ async def together(*calls: Awaitable[None]) -> None:
     for outcome in await asyncio.gather(*calls, return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome
+
+
+def _described(score: Score) -> str:
+    others = (pair for pair in score if pair[0] not in ("id", "value", "data_type"))
+    parts = ", ".join(f"{name}={brief(part)}" for name, part in others if part)
+    return f"the {score.data_type} value {brief(score.value)} ({parts})"
 
 
 def _named(refusal: ScoresRejected, scores: Sequence[Score]) -> set[str]:

@@ -209,6 +209,9 @@ async def large_batch(trial: Trial) -> list[Score]:
 
     with rule(f"a batch of {size:,} scores must arrive whole, and leave the event loop free"):
         await require_free_loop(send, waiting=BULK, computing=BULK)
+    with rule(
+        f"a batch of {size:,} scores must arrive whole, with max_batch within the API's limit"
+    ):
         await trial.compare(scores, "value")
     # Whichever way a backend lists them, one end is far from its first page.
     with rule("an edit must find its score among many"):
