@@ -321,7 +321,7 @@ WRONG = [
     (r"had 250 scores.* set max_batch to its limit \(it is 250\)", limited_to(100, max_batch=250)),
     (r"set max_batch to its limit \(it is None\)", limited_to(10)),
     (
-        r"not positive.* It was sent the NUMERIC value -2.5 \(name='check.score'",
+        r"not positive.* It was sent the NUMERIC value -2.5 \(name='check.score'[^)]*\)$",
         storing(
             lambda s, _: fail(ScoresRejected({s.id: "not positive"})) if s.value == -2.5 else s
         ),

@@ -116,7 +116,8 @@ class Trial:
             reasons = error.reasons if isinstance(error, ScoresRejected) else {}
             if refused := [score for score in batch if score.id in reasons]:
                 finding += f". It was sent {_described(refused[0])}"
-            if len(batch) > self._largest_call > 0:
+            blames_the_call = len(refused) in (0, len(batch))
+            if blames_the_call and len(batch) > self._largest_call > 0:
                 finding += (
                     f". That call had {len(batch):,} scores, the most so far: if the API takes "
                     f"fewer, set max_batch to its limit (it is {self.max_batch})"
