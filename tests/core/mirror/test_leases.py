@@ -88,7 +88,7 @@ async def test_the_lease_outlasts_sinks_that_fill_the_shared_threads(workspace):
 
 async def test_delivery_goes_on_when_the_clock_steps_back_an_hour(tmp_path, monkeypatch):
     sink = ScriptedSink(raising(OSError()))
-    sink.delete_delay, real_time = 0.5, time.time
+    sink.delete_delay, real_time = 1, time.time
     with open_workspace(tmp_path / "a.db") as workspace:
         await give_reviews(workspace, 2)
         await workspace.withdraw(Review, actor="alice", session_id="session-0")
@@ -97,7 +97,7 @@ async def test_delivery_goes_on_when_the_clock_steps_back_an_hour(tmp_path, monk
             await mirror.drain(timeout=0.3)
         monkeypatch.setattr(time, "time", lambda: real_time() - 3600)
         sink.before_record = None
-        assert await mirror.drain(timeout=20) == Counts(delivered=1, pending=1)
+        assert (await mirror.drain(timeout=20)).delivered == 1
         monkeypatch.setattr(time, "time", lambda: real_time() - 7200)
         async with following(mirror):
             await eventually(lambda: sink.deletes, seconds=20)

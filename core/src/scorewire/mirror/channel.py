@@ -1,13 +1,13 @@
 """One cursor, with the workspace that it reads and the sink that it feeds."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from scorewire.errors import InvalidValue, LogWentBack, StorageError, WorkspaceClosed
 from scorewire.migrations import open_database
+from scorewire.mirror.jobs import Job
 from scorewire.mirror.outlet import Outlet
 from scorewire.mirror.reporting import Reporter, untraced
 from scorewire.mirror.timings import Timings, in_thread, until_it_works
@@ -21,8 +21,6 @@ from scorewire.workspace.watching import announce_write
 
 Result = TypeVar("Result")
 
-_STEPS = 10
-"""How finely a cursor's lists of times divide the wait that they describe."""
 _EVENT_TIMES = (
     "SELECT seq, time FROM events WHERE workspace = ?"
     " AND seq IN (?, ?, (SELECT head FROM workspaces WHERE workspace = ?))"
@@ -51,7 +49,8 @@ class View(NamedTuple):
     now: float
     tables: Transaction
     log: Log
-    head: Anchor
+    anchor: Anchor
+    """The last event."""
 
 
 class Channel:
@@ -67,13 +66,14 @@ class Channel:
     ) -> None:
         self.database = database
         self.is_saved = name is not None
-        self.name = name or "unsaved"
+        self.name = name or ""
         self.home = database if self.is_saved else _in_memory()
         """Where the cursor and its retries are kept."""
         self.outlet = outlet
         self.timings = timings
         self.reporter = reporter
-        self.confirms = confirm and self.is_saved and outlet.has("fetch")
+        self.can_confirm = confirm and self.is_saved and outlet.has("fetch")
+        """Whether this mirror could. `Cursor.confirms` says whether the cursor's sender does."""
         self._seen, self._seen_at = NO_ANCHOR, 0.0
 
     @contextmanager
@@ -123,20 +123,23 @@ class Channel:
             if after_seq is not None:  # not past the head, or it would skip what is yet to be given
                 view.cursor.jump_to(end_of(min(after_seq, view.log.head)))
             if error:
-                view.cursor.lanes["send"].error = error
+                view.cursor.health["send"].error = error
         announce_write(self.database)
         return view
 
+    def is_source_of(self, job: Job) -> bool:
+        """Whether the score was pulled from this cursor's backend, and so is never sent there."""
+        return job.pulled_by == self.name
+
     def create(self, view: View) -> None:
         if not view.rows.exists:
-            view.cursor.first_head = end_of(view.log.head)
+            view.cursor.made_at = end_of(view.log.head)
             self.describe_sink(view.cursor)
 
     def describe_sink(self, cursor: Cursor) -> None:
         cursor.sink = type(self.outlet.sink).__name__
         cursor.can_delete = int(self.outlet.has("delete"))
-        cursor.confirms = int(self.confirms)
-        cursor.move_to(cursor.sent)
+        cursor.set_confirming(self.can_confirm)
 
     def bind(self, cursor: Cursor) -> None:
         """Refuse a run that differs from the cursor's earlier ones, or else remember this one."""
@@ -181,38 +184,6 @@ class Channel:
                 view.cursor.seq, view.cursor.skipped = 0, []
         self._seen = NO_ANCHOR
         self.reporter.went_back()
-
-    def note_sent(self, view: View, after: int) -> None:
-        """Note by when the backend should show what was sent from this position on."""
-        delay, landing = self.outlet.delay, view.cursor.landing or [[0, after]]
-        while len(landing) > 1 and landing[1][0] <= view.now:
-            landing.pop(0)
-        add_pair(landing, view.now, delay, view.cursor.sent, max)
-        view.cursor.landing = landing
-
-
-def landed_by(cursor: Cursor, time: float) -> int:
-    """The position up to which the backend should show what was sent, by this time."""
-    if all(due <= time for due, _ in cursor.landing):
-        return cursor.sent
-    return max((position for due, position in cursor.landing if due <= time), default=0)
-
-
-def next_landing(cursor: Cursor) -> float:
-    """When more of what was sent can be confirmed."""
-    if cursor.confirmed >= cursor.sent:
-        return math.inf
-    waiting = (due for due, position in cursor.landing if position > cursor.confirmed)
-    return float(next(waiting, cursor.landing[-1][0] if cursor.landing else 0))
-
-
-def add_pair(
-    pairs: list[list[Any]], now: float, wait: float, position: int, choose: Callable[..., int]
-) -> None:
-    """The last pair gives way if it is close to the one before, so that the list stays short."""
-    if len(pairs) > 1 and now + wait - pairs[-2][0] < wait / _STEPS:
-        position = choose(position, pairs.pop()[1])
-    pairs.append([now + wait, position])
 
 
 def _in_memory() -> Database:

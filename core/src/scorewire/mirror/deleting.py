@@ -19,13 +19,13 @@ class Deleting(Lane):
         return Plan.of(view, due)
 
     def prepare(self, plan: Plan) -> None:
-        for job in plan.jobs:
-            plan.shown[job] = self.outlet.shown_in_a_delete(job.score, is_recorded=job.is_recorded)
+        for job in plan.due:
+            plan.outgoing[job] = self.outlet.outgoing_delete(job.score, is_recorded=job.is_recorded)
 
     async def call(self, plan: Plan, round_: Round) -> None:
         await round_.run(
             self.outlet.delete,
-            in_batches(plan.jobs, 1, len(plan.jobs), plan.view.cursor.lanes["delete"].failures),
+            in_batches(plan.due, 1, len(plan.due), plan.view.cursor.health["delete"].failures),
             concurrency=self.outlet.concurrency,
             first_alone=True,
             should_stop=lambda: self.lease.is_lost,
@@ -33,11 +33,11 @@ class Deleting(Lane):
 
     def settle(self, view: View, plan: Plan, round_: Round) -> Settlement:
         settlement = settle_replies(self.channel, view, plan, round_, lambda job: job.delete_queue)
-        lane = view.cursor.lanes["delete"]
+        health = view.cursor.health["delete"]
         for job in round_.accepted:
-            busy_for = max(0, lane.busy_until - view.now)
+            busy_for = max(0, health.busy_until - view.now)
             settlement[job] = to_confirm(self.channel, view, job, busy_for)
-            lane.busy_until = view.now + busy_for + self.outlet.seconds("seconds_per_delete")
+            health.busy_until = view.now + busy_for + self.outlet.seconds("seconds_per_delete")
         if outage := round_.outage:  # so that `status` shows which delete is stuck, and why
             [job] = outage.jobs
             reason = storable(view, plan, [job], outage.error)
@@ -47,7 +47,7 @@ class Deleting(Lane):
         view.cursor.deleted += len(round_.accepted)
         # A withheld score's id is not removed, so an edit may have been sent during its delete.
         withheld = [job for job in round_.called if not job.is_gone]
-        due = view.now + self.outlet.delay
+        due = view.now + self.outlet.apply_delay
         for job in changed_among(view.tables, view.log, withheld):
             settlement.pop(job, None)
             view.rows.put([Retry(job.key, "send", due, due)])

@@ -33,7 +33,7 @@ async def drain(channel: Channel, goal: Goal, start: Cursor, *, leave_pending: b
     """Reach the goal's head, then do the work that is due by then, or else all that is pending."""
     settled = asyncio.Event()
     goal.on_settled = settled.set
-    failures = {lane: start.lanes[lane].failures for lane in _TRIES}
+    failures = {lane: start.health[lane].failures for lane in _TRIES}
     cutoff, last_progress, deadline = 0.0, None, math.inf
 
     def look() -> tuple[Cursor, Schedule]:
@@ -45,7 +45,7 @@ async def drain(channel: Channel, goal: Goal, start: Cursor, *, leave_pending: b
             cursor, schedule = await in_thread(look)
             has_arrived = cursor.sent >= end_of(int(goal.head))
             cutoff = (cutoff or schedule.now) if has_arrived else 0
-            failures = {lane: min(n, cursor.lanes[lane].failures) for lane, n in failures.items()}
+            failures = {lane: min(n, cursor.health[lane].failures) for lane, n in failures.items()}
             busy = _busy_lanes(cursor, schedule, cutoff if leave_pending else None, failures)
             if has_arrived and not busy:
                 break
@@ -53,7 +53,9 @@ async def drain(channel: Channel, goal: Goal, start: Cursor, *, leave_pending: b
                 last_progress, deadline = progress, time.monotonic() + goal.patience
             if (
                 not leave_pending
-                and 0 < (wait := schedule.due["delete"] - schedule.now) <= channel.outlet.delay
+                and 0
+                < (wait := schedule.due["delete"] - schedule.now)
+                <= channel.outlet.apply_delay
             ):
                 deadline = max(deadline, time.monotonic() + wait + goal.patience)
             if time.monotonic() > deadline:
@@ -71,12 +73,12 @@ def _busy_lanes(
 ) -> set[LaneName]:
     if cutoff is None:
         # There will be no later run. Still, calls that may land late are not awaited.
-        late = [time for time, _ in cursor.late_calls]
+        late = [each.time for each in cursor.late_calls]
         return {lane for lane, due in schedule.due.items() if due < math.inf and due not in late}
     given_up = {
         lane
         for lane, tries in _TRIES.items()
-        if cursor.lanes[lane].failures >= failures[lane] + tries
+        if cursor.health[lane].failures >= failures[lane] + tries
         or schedule.held_until[lane] > schedule.now
     }
     return {lane for lane, due in schedule.due.items() if due <= cutoff} - given_up
@@ -93,7 +95,7 @@ def _counts(channel: Channel, start: Cursor) -> Counts:
 
 
 def _stalled(cursor: Cursor, schedule: Schedule, seconds: float) -> SinkUnavailable:
-    cause = cursor.lanes["send"].error or cursor.lanes["delete"].error
+    cause = cursor.health["send"].error or cursor.health["delete"].error
     if cause is None and schedule.now < min(schedule.due.values()) < math.inf:
         cause = "some scores are still pending, as for want of their trace or session"
     return stalled(

@@ -12,13 +12,23 @@ from scorewire.storage.dialect import Transaction
 from scorewire.workspace.cursors import Queue, Retry
 from scorewire.workspace.database import PAGE_BYTES, PAGE_LENGTH, PLACES, Log, chunks, marks
 from scorewire.workspace.restoring import revision_lead
-from scorewire.workspace.rows import BY_KEY, GONE, JOIN_JUDGEMENT, SCORE_COLUMNS, State, scores_from
+from scorewire.workspace.rows import (
+    BY_KEY,
+    GONE,
+    JOIN_JUDGEMENT,
+    JUDGEMENT,
+    KIND,
+    SCORE_COLUMNS,
+    State,
+    scores_from,
+)
 
 _SELECT = (
     f"SELECT {SCORE_COLUMNS}, j.dropped_keys, s.key, s.position, s.state, s.pulled_by,"
     " s.size AS bytes FROM score_states AS s {index}"
     f" {JOIN_JUDGEMENT} AND s.workspace = ?"
 )
+_OWN_COLUMNS = slice(len(SCORE_COLUMNS.split(",")), None)
 _BY_POSITION = _SELECT.format(index="INDEXED BY scores_by_position")
 _BY_KEY = _SELECT.format(index=BY_KEY)
 
@@ -34,8 +44,9 @@ class Job:
     score: Score
     """Whole, and before any transform. A stub if it was pruned or erased."""
     is_recorded: bool
+    has_earlier_value: bool
     retry: Retry | None = None
-    """Its row in `retries` when it was read."""
+    """Its row in `retries`, if that is about its present value."""
 
     @property
     def is_gone(self) -> bool:
@@ -119,13 +130,14 @@ def keys_changed_between(tables: Transaction, log: Log, after: int, until: int) 
 def _jobs(log: Log, rows: list[Any]) -> list[Job]:
     jobs = []
     for score, row in zip(scores_from(log.workspace, rows), rows, strict=True):
-        dropped_keys, key, position, state, pulled_by, _ = row[-6:]
+        dropped_keys, key, position, state, pulled_by, _ = row[_OWN_COLUMNS]
+        is_recorded = row[KIND] == "recorded"
+        jobs.append(Job(key, position, state, pulled_by, score, is_recorded, score.revision > 0))
         if dropped_keys != "[]" and state == "live":  # a backend may merge an edit's metadata
             emptied = dict.fromkeys(from_json(dropped_keys), "")
             vars(score)["source"] = FrozenDict(emptied, **score.source)
         if log.restores:
             first_given = score.timestamp.timestamp() if score.timestamp else 0
-            is_edited = bool(score.revision) or row[8] // PLACES != position // PLACES
+            is_edited = score.revision > 0 or row[JUDGEMENT] // PLACES != position // PLACES
             vars(score)["revision"] += revision_lead(log, first_given, is_edited=is_edited)
-        jobs.append(Job(key, position, state, pulled_by, score, row[9] == "recorded"))
     return jobs

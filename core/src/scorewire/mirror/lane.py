@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from scorewire.errors import LeaseLost, LogWentBack
 from scorewire.mirror.channel import Channel, View
-from scorewire.mirror.late_calls import note_unanswered_calls, put_right
+from scorewire.mirror.late_calls import note_unanswered_calls, requeue_unsettled
 from scorewire.mirror.lease import Lease
 from scorewire.mirror.plans import Plan, Settlement
 from scorewire.mirror.replies import storable
@@ -33,6 +33,7 @@ class Lane(ABC):
         self.lease, self.goal = lease, goal
         self._tell_lanes = tell_lanes
         self._asleep_until = math.inf
+        self._failures = 0
 
     @abstractmethod
     def plan(self, view: View) -> Plan:
@@ -40,7 +41,7 @@ class Lane(ABC):
 
     @abstractmethod
     def prepare(self, plan: Plan) -> None:
-        """Fill in `shown`. This runs the user's transforms, so no transaction is open."""
+        """Fill in `outgoing`. This runs the user's transforms, so no transaction is open."""
 
     @abstractmethod
     async def call(self, plan: Plan, round_: Round) -> None:
@@ -48,7 +49,7 @@ class Lane(ABC):
 
     @abstractmethod
     def settle(self, view: View, plan: Plan, round_: Round) -> Settlement | None:
-        """Update the cursor by what happened. None if somebody moved it meanwhile."""
+        """Update the cursor by what happened. None if its position is no longer the planned one."""
 
     def settled(self, plan: Plan, round_: Round, view: View) -> None:  # noqa: B027
         """Called once that is committed."""
@@ -66,14 +67,14 @@ class Lane(ABC):
                 self._asleep_until = time.monotonic() + schedule.wait(self.name)
                 await self.idle(schedule.wait(self.name), view)
                 continue
-            round_ = Round(plan.shown, self.goal.patience)
+            round_ = Round(plan.outgoing, self.goal.patience)
             self.lease.unsettled[self.name] = end_of(view.log.head)
             try:
                 await self.call(plan, round_)
             finally:
                 await finish_even_if_cancelled(self._settle_and_report(plan, round_))
             if round_.outage:
-                await asyncio.sleep(self.timings.backoff(view.cursor.lanes[self.name].failures + 1))
+                await asyncio.sleep(self.timings.backoff(self._failures))
 
     def consider(self, schedule: Schedule) -> None:
         """Wake up if there is work sooner than this lane thought."""
@@ -92,7 +93,7 @@ class Lane(ABC):
     async def _settle_and_report(self, plan: Plan, round_: Round) -> None:
         for failure in round_.failures:
             self.channel.reporter.failed(failure.error, doing=self.name)
-        written = await self.channel.persist(partial(self._settle_or_put_right, plan, round_))
+        written = await self.channel.persist(partial(self._settle_or_requeue, plan, round_))
         del self.lease.unsettled[self.name]
         if written:
             view, schedule, reasons = written
@@ -101,7 +102,7 @@ class Lane(ABC):
             self._tell_lanes(schedule)
             self.goal.on_settled()
 
-    def _settle_or_put_right(
+    def _settle_or_requeue(
         self, plan: Plan, round_: Round
     ) -> tuple[View, Schedule, list[str]] | None:
         """Settle, in one transaction, if the lease, the log and the position are as planned.
@@ -109,7 +110,7 @@ class Lane(ABC):
         Returns the cursor as it then is, and why any scores were set aside.
         """
         try:
-            with self.lease.open(writing=True, planned=plan.view.head) as view:
+            with self.lease.open(writing=True, planned=plan.view.anchor) as view:
                 if (settlement := self.settle(view, plan, round_)) is not None:
                     self._note_health(view, plan, round_)
                     note_unanswered_calls(self.channel, view, plan, round_)
@@ -117,20 +118,23 @@ class Lane(ABC):
                     reasons = [round_.rejected.get(j, r.reason) for j, r in rows if r.due is None]
                     return view, Schedule.of(view, self.goal), reasons
         except (LeaseLost, LogWentBack) as error:
-            put_right(self.channel, plan, round_, log_went_back=isinstance(error, LogWentBack))
+            requeue_unsettled(
+                self.channel, plan, round_, log_went_back=isinstance(error, LogWentBack)
+            )
             del self.lease.unsettled[self.name]
             raise
-        put_right(self.channel, plan, round_, log_went_back=False)
+        requeue_unsettled(self.channel, plan, round_, log_went_back=False)
         return None
 
     def _note_health(self, view: View, plan: Plan, round_: Round) -> None:
-        lane, outage = view.cursor.lanes[self.name], round_.outage
+        health, outage = view.cursor.health[self.name], round_.outage
         if round_.was_answered:
-            lane.failures, lane.error = 0, None
+            health.failures, health.error = 0, None
         if outage:
             is_alone = len(outage.jobs) == 1
             which = f" (score {outage.jobs[0].score.id})" if is_alone else ""
-            lane.error = storable(view, plan, outage.jobs, f"{outage.error}{which}")
-            lane.held_until = view.now + requested_wait(outage.error)
+            health.error = storable(view, plan, outage.jobs, f"{outage.error}{which}")
+            health.held_until = max(health.held_until, view.now + requested_wait(outage.error))
             # Halving a batch may take a dozen rounds, which must not grow the back-off.
-            lane.failures += self.name != "send" or is_alone
+            health.failures += self.name != "send" or is_alone
+        self._failures = health.failures

@@ -1,22 +1,24 @@
 """Putting right what a call may have undone by landing after a later one.
 
-A call may still land after it timed out, or after its sender stopped or was taken over. The cursor
-notes the last position that the call knew of. Once the call must have landed, whatever was edited
-or removed beyond that position is sent again.
+A call may still land after it failed without an answer, or after its sender stopped or was taken
+over. The cursor notes the last position that the call knew of. Once the call must have landed,
+whatever was edited or removed beyond that position is read back, or else sent again.
 """
 
-from scorewire.mirror.channel import Channel, View, add_pair
-from scorewire.mirror.jobs import changed_among, keys_changed_between
+from itertools import chain
+
+from scorewire.mirror.channel import Channel, View
+from scorewire.mirror.deadlines import add_deadline
+from scorewire.mirror.jobs import changed_among, keys_changed_between, pages_of_jobs
 from scorewire.mirror.plans import Plan
 from scorewire.mirror.rounds import Round
-from scorewire.mirror.schedule import AT_ONCE
-from scorewire.workspace.cursors import DELETES, LOOKS, CursorRows, Queue, Retry
+from scorewire.workspace.cursors import AT_ONCE, DELETES, LOOKS, CursorRows, Retry
 from scorewire.workspace.database import end_of
 
 
 def note_late_calls(channel: Channel, rows: CursorRows, position: int) -> None:
-    wait = max(channel.timings.call_timeout, channel.outlet.delay)
-    add_pair(rows.cursor.late_calls, rows.now, wait, position, min)
+    wait = max(channel.timings.call_timeout, channel.outlet.apply_delay)
+    add_deadline(rows.cursor.late_calls, rows.now, wait, position, min)
 
 
 def note_unanswered_calls(channel: Channel, view: View, plan: Plan, round_: Round) -> None:
@@ -24,25 +26,27 @@ def note_unanswered_calls(channel: Channel, view: View, plan: Plan, round_: Roun
         note_late_calls(channel, view.rows, end_of(min(plan.view.log.head, view.log.head)))
 
 
-def redo_after_late_calls(view: View, plan: Plan) -> None:
+def redo_after_late_calls(channel: Channel, view: View, plan: Plan) -> None:
     """Judged as of the plan, so that the calls of the round since then came after the late ones."""
     cursor, planned_at = view.cursor, plan.view.now
-    if not (landed := [position for time, position in cursor.late_calls if time <= planned_at]):
+    if not (landed := [late.position for late in cursor.late_calls if late.time <= planned_at]):
         return
-    cursor.late_calls = [pair for pair in cursor.late_calls if pair[0] > planned_at]
+    cursor.late_calls = [late for late in cursor.late_calls if late.time > planned_at]
     keys = keys_changed_between(view.tables, view.log, min(landed), plan.view.cursor.sent)
     waiting, redone = view.rows.find(keys), []
-    queue: Queue = "confirm" if cursor.confirms else "send"
-    for key in keys:
-        if (retry := waiting.get(key)) is None or retry.queue in LOOKS:
-            redone.append(Retry(key, queue, view.now if cursor.confirms else AT_ONCE, view.now))
+    for job in chain.from_iterable(pages_of_jobs(view.tables, view.log, keys)):
+        if (retry := waiting.get(job.key)) is None or retry.queue in LOOKS:
+            if cursor.confirms and channel.outlet.can_see(job.score):
+                redone.append(Retry(job.key, "confirm", view.now, view.now))
+            else:
+                redone.append(Retry(job.key, "send", AT_ONCE, view.now))
         elif retry.queue in DELETES and retry.due is not None:
             # A new time keeps the row although its delete, which may have come first, is in flight.
             redone.append(retry._replace(due=max(retry.due, view.now)))
     view.rows.put(redone)
 
 
-def put_right(channel: Channel, plan: Plan, round_: Round, *, log_went_back: bool) -> None:
+def requeue_unsettled(channel: Channel, plan: Plan, round_: Round, *, log_went_back: bool) -> None:
     """For a round that could not settle: its calls may have landed on top of another sender's."""
     if not round_.called:
         return

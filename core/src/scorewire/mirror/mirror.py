@@ -125,8 +125,10 @@ class FeedbackMirror:
         with untraced():
             if self._channel.is_saved:
                 await in_thread(self._check_transforms)
-            shown = (outlet.shown(s, is_recorded=is_recorded) for s in await self.scores(envelope))
-            scores = [score for score in shown if score is not None]
+            outgoing = (
+                outlet.outgoing(s, is_recorded=is_recorded) for s in await self.scores(envelope)
+            )
+            scores = [score for score in outgoing if score is not None]
             for batch in chunks(scores, outlet.max_batch or len(scores) or 1):
                 await outlet.sink.record(batch)
                 await flush(outlet.sink)

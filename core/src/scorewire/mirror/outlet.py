@@ -1,4 +1,4 @@
-"""The one way to a sink: through the transforms, and with a time limit."""
+"""How the lanes call a sink: through the transforms, and with a time limit."""
 
 import asyncio
 import inspect
@@ -28,6 +28,7 @@ class Outlet:
         self.transform_names = sorted(set(map(name_of, transforms)))
         self.max_batch = _limit(sink, "max_batch")
         self.concurrency = _limit(sink, "concurrency") or 1
+        """Calls in flight for each lane. A record, a delete and a fetch may always overlap."""
         self.destination: str | None = None
         self._lookback_days: float | None = None
         self._timeout = timeout
@@ -40,7 +41,7 @@ class Outlet:
         return self._flush_locks.setdefault(asyncio.get_running_loop(), asyncio.Lock())
 
     @property
-    def delay(self) -> float:
+    def apply_delay(self) -> float:
         """How long the backend may take to apply what it has accepted."""
         return self.seconds("delete_delay")
 
@@ -65,7 +66,7 @@ class Outlet:
     def can_see(self, score: Score) -> bool:
         return score.timestamp is None or score.timestamp.timestamp() > self.horizon
 
-    def shown(self, score: Score, *, is_recorded: bool) -> Score | None:
+    def outgoing(self, score: Score, *, is_recorded: bool) -> Score | None:
         """What the sink is to get, if anything. Raises `InvalidValue` if a transform fails.
 
         Text is cut last, because half an address would slip past a transform's pattern.
@@ -78,10 +79,10 @@ class Outlet:
             score = score.model_copy(update={"value": score.value[:MAX_TEXT]})
         return score
 
-    def shown_in_a_delete(self, score: Score, *, is_recorded: bool) -> Score:
+    def outgoing_delete(self, score: Score, *, is_recorded: bool) -> Score:
         """A transform can keep a delete from showing anything, but never stop it."""
         try:
-            return self.shown(score, is_recorded=is_recorded) or stub_of(score)
+            return self.outgoing(score, is_recorded=is_recorded) or stub_of(score)
         except InvalidValue:
             return stub_of(score)
 

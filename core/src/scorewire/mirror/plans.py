@@ -8,7 +8,7 @@ from scorewire.mirror.jobs import Job, jobs_for
 from scorewire.workspace.cursors import LaneName, Retry
 
 Settlement = dict[Job, Retry | None]
-"""What each score's row in `retries` is to be. None if the score needs nothing more."""
+"""What each score's row in `retries` is to be: None if it needs none. Others' rows stay."""
 
 
 @dataclass
@@ -17,41 +17,53 @@ class Plan:
 
     view: View
     """The cursor and the log as they were. Its transaction is over."""
-    jobs: list[Job]
-    """From `retries`."""
-    needless: list[Retry]
-    """Retries whose scores changed again, and so come from beyond the position anyway."""
-    passing: list[Job] = field(default_factory=list)
-    """From beyond the lane's position, in order."""
-    reach: int = 0
-    """The position that the lane has when it has passed those."""
-    shown: dict[Job, Score] = field(default_factory=dict)
+    due: list[Job]
+    """Scores behind the cursor whose retries are due."""
+    obsolete: list[bytes]
+    """Retries of scores that changed again, and so lie ahead of the cursor anyway."""
+    rows_read: dict[bytes, Retry]
+    """The rows of `retries` as they were, to tell whether somebody changed one meanwhile."""
+    ahead: list[Job] = field(default_factory=list)
+    """The next scores ahead of the cursor, in order."""
+    end: int = 0
+    """The cursor's position once all of those are behind it."""
+    outgoing: dict[Job, Score] = field(default_factory=dict)
     """The jobs that need a call, with each score as the sink is to get it."""
-    unshowable: dict[Job, str] = field(default_factory=dict)
-    """The jobs on which a transform failed."""
+    transform_errors: dict[Job, str] = field(default_factory=dict)
+    must_be_absent: set[Job] = field(default_factory=set)
+    """When confirming, the outgoing jobs that the backend should not have."""
 
     @classmethod
-    def of(cls, view: View, due: list[Retry]) -> "Plan":
-        jobs, needless = jobs_for(view.tables, view.log, due)
-        needless += [job.retry for job in jobs if job.retry and job.position > view.cursor.sent]
-        return cls(view, [job for job in jobs if job.position <= view.cursor.sent], needless)
+    def of(cls, view: View, retries: list[Retry]) -> "Plan":
+        jobs, without_a_score = jobs_for(view.tables, view.log, retries)
+        changed = [job for job in jobs if job.position > view.cursor.sent]
+        return cls(
+            view,
+            due=[job for job in jobs if job.position <= view.cursor.sent],
+            obsolete=[retry.key for retry in without_a_score] + [job.key for job in changed],
+            rows_read={retry.key: retry for retry in retries},
+        )
 
     def write(self, view: View, settlement: Settlement, lane: LaneName) -> list[tuple[Job, Retry]]:
-        """Store the settlement, and return the rows that it wrote.
+        """Store the settlement, and return the rows that it wrote."""
+        present = view.rows.find([job.key for job in settlement] + self.obsolete)
 
-        A row that somebody else changed since the plan stays, because it asks for later work. But
-        the sending lane knows each score's latest state, and yields only to a call to send again.
-        """
-        planned = {job.key: job.retry for job in settlement} | {r.key: r for r in self.needless}
-        present = view.rows.find(list(planned))
-        ours = {key for key, was in planned.items() if _times(present.get(key)) == _times(was)}
-        if lane == "send":
-            ours |= planned.keys() - {key for key, row in present.items() if row.queue == "send"}
-        kept = [(job, retry) for job, retry in settlement.items() if retry and job.key in ours]
-        view.rows.put([retry for _, retry in kept])
-        view.rows.forget(list((ours & present.keys()) - {retry.key for _, retry in kept}))
-        return kept
+        def may_overwrite(key: bytes) -> bool:
+            """A row that somebody changed since the plan asks for later work, so it stays.
+
+            But the sending lane knows a score's latest state, and yields only to "send again".
+            """
+            row = present.get(key)
+            is_as_read = _row_version(row) == _row_version(self.rows_read.get(key))
+            return is_as_read or (lane == "send" and not (row and row.queue == "send"))
+
+        written = [(job, row) for job, row in settlement.items() if row and may_overwrite(job.key)]
+        view.rows.put([row for _, row in written])
+        finished = present.keys() - {row.key for _, row in written}
+        view.rows.forget(list(filter(may_overwrite, finished)))
+        return written
 
 
-def _times(retry: Retry | None) -> tuple[float | None, float] | None:
+def _row_version(retry: Retry | None) -> tuple[float | None, float] | None:
+    """Whoever asks for further work on a score sets one of these times anew."""
     return retry and (retry.due, retry.since)

@@ -6,9 +6,8 @@ from scorewire.mapping.score import Score
 from scorewire.mirror.channel import Channel
 from scorewire.mirror.comparing import outrank
 from scorewire.mirror.jobs import pages_of_jobs
-from scorewire.mirror.schedule import AT_ONCE
 from scorewire.mirror.verifying import Difference
-from scorewire.workspace.cursors import Retry
+from scorewire.workspace.cursors import AT_ONCE, Retry
 from scorewire.workspace.database import Database
 from scorewire.workspace.hashes import key_of
 from scorewire.workspace.rows import stored_time

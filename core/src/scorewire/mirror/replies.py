@@ -7,9 +7,8 @@ from scorewire.mirror.channel import Channel, View
 from scorewire.mirror.jobs import Job
 from scorewire.mirror.plans import Plan, Settlement
 from scorewire.mirror.rounds import Failure, Round, is_suspect
-from scorewire.mirror.schedule import AT_ONCE
 from scorewire.mirror.timings import Timings
-from scorewire.workspace.cursors import WITHHELD, Queue, Retry
+from scorewire.workspace.cursors import AT_ONCE, REDACTED, SET_ASIDE, Queue, Retry
 
 _LONGEST_REASON = 2000
 _QUICK_TRIES = 4
@@ -19,14 +18,14 @@ _QUICK_TRIES = 4
 def settle_replies(
     channel: Channel, view: View, plan: Plan, round_: Round, queue_of: Callable[[Job], Queue]
 ) -> Settlement:
-    """For each score that was accepted, was refused, or failed by itself."""
+    """An entry for each score that was accepted, was refused, or failed by itself."""
     settlement: Settlement = dict.fromkeys(round_.accepted)
     timings = channel.timings
 
     def earlier(job: Job) -> Retry:
-        is_same_work = job.retry and job.retry.queue == queue_of(job) and job.retry.due is not None
-        fresh = Retry(job.key, queue_of(job), AT_ONCE, view.now)
-        return job.retry if job.retry and is_same_work else fresh
+        if job.retry and job.retry.queue == queue_of(job):
+            return job.retry
+        return Retry(job.key, queue_of(job), AT_ONCE, view.now)
 
     def try_again(job: Job, message: object, due: float | None, *, suspect: bool = False) -> None:
         settlement[job] = earlier(job)._replace(
@@ -36,13 +35,13 @@ def settle_replies(
             is_suspect=int(suspect),
         )
 
-    for job, message in (round_.rejected | plan.unshowable).items():
-        try_again(job, message, None)
+    for job, message in (round_.rejected | plan.transform_errors).items():
+        try_again(job, message, SET_ASIDE)
     waits: dict[int, float] = {}  # one time for many scores, so that they share a call
     for job, message in round_.lacking_target.items():
         wait = waits.setdefault(_attempts(job), timings.backoff(_attempts(job) + 1))
         is_given_up = view.now - earlier(job).since >= timings.target_patience
-        try_again(job, message, None if is_given_up else view.now + wait)
+        try_again(job, message, SET_ASIDE if is_given_up else view.now + wait)
     for failure in filter(round_.is_own_fault, round_.failures):
         message = f"it fails while others succeed: {failure.error}"
         try_again(failure.jobs[0], message, _due_again(view.now, failure, timings), suspect=True)
@@ -54,7 +53,7 @@ def settle_replies(
 def storable(view: View, plan: Plan, jobs: Sequence[Job], message: object) -> str:
     """A backend's words as they may be stored. They could quote its copy of an erased score."""
     if view.log.erasures != plan.view.log.erasures or any(job.state == "erased" for job in jobs):
-        return WITHHELD
+        return REDACTED
     return clean_text(str(message)[:_LONGEST_REASON])
 
 
@@ -62,13 +61,11 @@ def to_confirm(
     channel: Channel, view: View, job: Job, backend_is_busy_for: float = 0
 ) -> Retry | None:
     """What follows an accepted call that the cursor's confirmed position will not pass."""
-    if not (channel.is_saved and (view.cursor.confirms or channel.outlet.delay)):
+    if not (channel.is_saved and (view.cursor.confirms or channel.outlet.apply_delay)):
         return None  # with a delay, `verify` needs the row to tell that the call is fresh
-    old = (
-        job.retry
-        if job.retry and job.retry.failed_looks
-        else Retry(job.key, "confirm", 0, view.now)
-    )
+    old = Retry(job.key, "confirm", AT_ONCE, view.now)
+    if job.retry and job.retry.failed_looks:  # its hour of patience has begun already
+        old = job.retry
     due = next_look(channel, view.now, old.since) + backend_is_busy_for
     return old._replace(queue="confirm", due=due, attempts=0, is_suspect=0)
 
@@ -76,13 +73,13 @@ def to_confirm(
 def next_look(channel: Channel, now: float, since: float) -> float:
     """Each wait is as long as all before it, because a backend can be many minutes behind."""
     last = since + channel.timings.target_patience
-    return max(now + channel.outlet.delay, min(now + (now - since), last))
+    return max(now + channel.outlet.apply_delay, min(now + (now - since), last))
 
 
 def _due_again(now: float, failure: Failure, timings: Timings) -> float:
-    if failure.timed_out:  # or a score that hangs would take most of the lane's time
-        return now + 10 * failure.seconds
     attempts = _attempts(failure.jobs[0]) + 1 if is_suspect(failure.jobs[0]) else 1
+    if failure.timed_out:  # or a score that hangs would take most of the lane's time
+        return now + failure.seconds * min(attempts, 10)
     return AT_ONCE if attempts < _QUICK_TRIES else now + timings.backoff(attempts)
 
 

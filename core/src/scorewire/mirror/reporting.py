@@ -10,6 +10,7 @@ from opentelemetry import context, metrics
 
 from scorewire.errors import ScorewireError, SinkUnavailable, describe
 from scorewire.mapping.score import Score
+from scorewire.mapping.text import clean_text
 from scorewire.mirror.status import CursorStatus
 
 logger = logging.getLogger("scorewire.mirror")
@@ -66,7 +67,7 @@ class Reporter:
 
     def failed(self, error: Exception, doing: str = "send") -> None:
         _failed.add(1, self.attributes)
-        cause = describe(error)
+        cause = clean_text(describe(error))
         if self._is_news(doing + cause.partition(": ")[0]):
             self._failing |= doing == "send"
             # A traceback helps only with what a sink did not mean to raise.
@@ -83,7 +84,7 @@ class Reporter:
                 "%s set aside %d, the first because: %s (`scorewire status --cursor` lists all)",
                 self._name,
                 len(reasons),
-                reasons[0],
+                clean_text(str(reasons[0])),
             )
 
     def cannot_delete(self, sink: object) -> None:

@@ -31,8 +31,8 @@ class Failure(NamedTuple):
 class Round:
     """Makes calls until one fails or the time is up. Its results are whole even if cancelled."""
 
-    def __init__(self, shown: Mapping[Job, Score], patience: float) -> None:
-        self.shown = shown
+    def __init__(self, outgoing: Mapping[Job, Score], patience: float) -> None:
+        self.outgoing = outgoing
         """Each score as the sink is to get it."""
         self.called: list[Job] = []
         self.accepted: list[Job] = []
@@ -95,7 +95,7 @@ class Round:
         self.called += jobs
         started = time.monotonic()
         try:
-            await call([self.shown[job] for job in jobs])
+            await call([self.outgoing[job] for job in jobs])
         except ScoresRejected as refusal:
             named = self.lacking_target if isinstance(refusal, TargetsMissing) else self.rejected
             rest = [job for job in jobs if job.score.id not in refusal.reasons]
@@ -123,25 +123,26 @@ class Round:
 
 
 def is_suspect(job: Job) -> bool:
-    return bool(job.retry and job.retry.is_suspect and job.retry.due is not None)
+    return bool(job.retry and job.retry.is_suspect)
 
 
 def in_batches(jobs: Sequence[Job], size: int, most: int, failures: int) -> list[list[Job]]:
-    """The calls for up to `most` of these scores. Suspects go last, and one at a time.
-
-    When a single score keeps failing, either it is at fault or the backend is down. To tell
-    which, every second round begins with another score.
-    """
-    usual = [job for job in jobs if not is_suspect(job)]
-    if size == 1 and failures % 2 and len(usual) > 1:
-        usual.insert(0, usual.pop(random.randint(1, min(reach(failures), len(usual) - 1))))
+    """The calls for up to `most` of these scores. Suspects go last, and one at a time."""
+    suspects = [job for job in jobs if job.retry and is_suspect(job)]
+    usual = [job for job in jobs if not is_suspect(job)] if suspects else list(jobs)
+    if size == 1 and (distance := min(probe_distance(failures), len(usual) - 1)) > 0:
+        usual.insert(0, usual.pop(random.randint(1, distance)))
     batches = [usual[start : start + size] for start in range(0, min(most, len(usual)), size)]
-    return batches + [[job] for job in jobs if is_suspect(job)]
+    return batches + [[job] for job in suspects]
 
 
-def reach(failures: int) -> int:
-    """How far ahead that other score may lie, since a bad score's neighbours may be bad too."""
-    return int(4 ** (failures // 2 % 6 + 1))
+def probe_distance(failures: int) -> int:
+    """How far ahead to pick a score to try first, or 0 to keep the order.
+
+    When a single score keeps failing, either it is at fault or the backend is down. To tell which,
+    every second round begins with another. It may lie far ahead, since neighbours may be bad too.
+    """
+    return int(4 ** (failures // 2 % 6 + 1)) if failures % 2 else 0
 
 
 class BatchSize:

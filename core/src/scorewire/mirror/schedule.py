@@ -5,12 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from scorewire.mirror.channel import View, next_landing
-from scorewire.workspace.cursors import DELETES, LOOKS, LaneName
+from scorewire.mirror.channel import View
+from scorewire.mirror.deadlines import next_landing
+from scorewire.workspace.cursors import AT_ONCE, DELETES, LOOKS, LaneName
 from scorewire.workspace.database import end_of
-
-AT_ONCE = 0.0
-"""As a due time. It is before any moment up to which a `drain` does what is due."""
 
 
 @dataclass
@@ -38,16 +36,15 @@ class Schedule(NamedTuple):
     @classmethod
     def of(cls, view: View, goal: Goal) -> "Schedule":
         cursor, queues = view.cursor, view.rows.next_due()
-        is_behind = cursor.sent < goal.last_position(view)
+        has_unsent = cursor.sent < goal.last_position(view)
         look = min(next_landing(cursor), *(queues[queue] for queue in LOOKS))
+        send = min([queues["send"], *(late.time for late in cursor.late_calls)])
         due: dict[LaneName, float] = {
-            "send": AT_ONCE
-            if is_behind
-            else min([queues["send"], *(t for t, _ in cursor.late_calls)]),
+            "send": AT_ONCE if has_unsent else send,
             "delete": min(queues[queue] for queue in DELETES),
             "confirm": look if look <= goal.confirm_by else math.inf,
         }
-        return cls(view.now, due, {lane: cursor.lanes[lane].held_until for lane in due})
+        return cls(view.now, due, {lane: cursor.health[lane].held_until for lane in due})
 
     def wait(self, lane: LaneName) -> float:
         """In seconds. Zero or less if there is work now."""

@@ -5,20 +5,21 @@ from collections.abc import Callable
 
 from scorewire.errors import InvalidValue
 from scorewire.mirror.channel import Channel, View
+from scorewire.mirror.deadlines import note_sent
 from scorewire.mirror.jobs import Job, jobs_between
 from scorewire.mirror.lane import Lane
 from scorewire.mirror.late_calls import redo_after_late_calls
 from scorewire.mirror.lease import Lease
 from scorewire.mirror.plans import Plan, Settlement
 from scorewire.mirror.replies import settle_replies, to_confirm
-from scorewire.mirror.rounds import BatchSize, Round, in_batches, reach
-from scorewire.mirror.schedule import AT_ONCE, Goal, Schedule
-from scorewire.workspace.cursors import SENDS, Queue, Retry
+from scorewire.mirror.rounds import BatchSize, Round, in_batches, probe_distance
+from scorewire.mirror.schedule import Goal, Schedule
+from scorewire.workspace.cursors import AT_ONCE, SENDS, Queue, Retry
 from scorewire.workspace.database import seq_passed
 from scorewire.workspace.watching import Watch
 
 _FEWEST_CALLS = 4
-"""In a round, so that a score which fails alone is seen beside others that succeed."""
+"""In a round of small batches, so that a score which fails alone is seen beside a success."""
 _MOST_CALLS_IN_A_ROW = 64
 _MOST_UNANSWERED = 100
 
@@ -48,41 +49,38 @@ class Sending(Lane):
     def plan(self, view: View) -> Plan:
         cursor = view.cursor
         self._size = self._size or BatchSize(self.goal.patience, cursor.batch_size)
-        failures = cursor.lanes["send"].failures
-        limit = max(self._per_round(self._size), reach(failures) + 1 if failures % 2 else 0)
+        limit = max(self._per_round(self._size), probe_distance(cursor.health["send"].failures) + 1)
         plan = Plan.of(view, view.rows.due(SENDS, limit))
-        plan.passing, plan.reach = jobs_between(
+        plan.ahead, plan.end = jobs_between(
             view.tables, view.log, cursor.sent, self.goal.last_position(view), limit
         )
-        if earlier := view.rows.find([job.key for job in plan.passing]):
-            # What was said of an earlier value does not count against the new one.
-            for job in plan.passing:
-                retry = earlier.get(job.key)
-                job.retry = retry and Retry(job.key, "watch", retry.due, retry.since)
+        plan.rows_read |= view.rows.find([job.key for job in plan.ahead])
         return plan
 
     def prepare(self, plan: Plan) -> None:
         # The two take turns at going first, so that neither starves the other.
         self._retries_first = not self._retries_first
-        show, name = self.outlet.shown, self.channel.name if self.channel.is_saved else ""
-        for job in plan.jobs + plan.passing if self._retries_first else plan.passing + plan.jobs:
-            if job.state == "live" and job.pulled_by != name:
-                try:
-                    if (score := show(job.score, is_recorded=job.is_recorded)) is not None:
-                        plan.shown[job] = score
-                except InvalidValue as error:
-                    self.channel.reporter.transform_failed(error)
-                    plan.unshowable[job] = str(error)
+        for job in plan.due + plan.ahead if self._retries_first else plan.ahead + plan.due:
+            if job.state != "live" or (job.pulled_by and self.channel.is_source_of(job)):
+                continue
+            try:
+                score = self.outlet.outgoing(job.score, is_recorded=job.is_recorded)
+            except InvalidValue as error:
+                self.channel.reporter.transform_failed(error)
+                plan.transform_errors[job] = str(error)
+            else:
+                if score is not None:
+                    plan.outgoing[job] = score
 
     async def call(self, plan: Plan, round_: Round) -> None:
         assert self._size
         self._report_lag(plan.view)
-        failures = plan.view.cursor.lanes["send"].failures
+        failures = plan.view.cursor.health["send"].failures
         size = min(self._size.scores, self.outlet.max_batch or self._size.scores)
         try:
             await round_.run(
                 self.outlet.record,
-                in_batches(list(plan.shown), size, self._per_round(self._size), failures),
+                in_batches(list(plan.outgoing), size, self._per_round(self._size), failures),
                 concurrency=self.outlet.concurrency,
                 first_alone=not self._is_answering,
                 should_stop=lambda: self.lease.is_lost,
@@ -96,35 +94,32 @@ class Sending(Lane):
         if cursor.sent != after:
             return None
         settlement = settle_replies(self.channel, view, plan, round_, lambda _: "send")
-        passed = self._passed(view, plan, settlement)
-        for job in plan.passing[passed:]:
+        passed = self._how_many_to_pass(view, plan, settlement)
+        for job in plan.ahead[passed:]:  # they stay ahead of the cursor, and so come again
             settlement.pop(job, None)
-        for job in plan.jobs:
-            if job in settlement and settlement[job] is None:
-                settlement[job] = to_confirm(self.channel, view, job)
-        for job in plan.jobs + plan.passing[:passed]:
-            if job in settlement:
-                continue
-            if job not in plan.shown:
-                settlement[job] = (
-                    self._to_delete(view, job) if self._needs_delete(job, plan) else None
-                )
-            elif job.position > after:  # the position passes it, though it was not answered
+        # What is passed now is confirmed by position. An accepted retry needs a row for that.
+        for job in set(plan.due).intersection(round_.accepted):
+            settlement[job] = to_confirm(self.channel, view, job)
+        for job in [job for job in plan.due + plan.ahead[:passed] if job not in settlement]:
+            if job not in plan.outgoing:
+                needs_delete = self._needs_delete(job, plan)
+                settlement[job] = self._to_delete(view, job) if needs_delete else None
+            elif job.position > after:  # the cursor passes it, though it was not answered
                 settlement[job] = Retry(job.key, "send", AT_ONCE, view.now)
-        reached = plan.reach if passed == len(plan.passing) else plan.passing[passed].position - 1
-        if reached > after and (passed or not plan.passing):
+        reached = plan.end if passed == len(plan.ahead) else plan.ahead[passed].position - 1
+        if reached > after and (passed or not plan.ahead):
             cursor.move_to(reached)
-            self.channel.note_sent(view, after)
+            note_sent(cursor, after, view.now, self.outlet.apply_delay)
         cursor.delivered += len(round_.accepted)
         cursor.batch_size = self._size.worth_remembering() if self._size else None
-        redo_after_late_calls(view, plan)
+        redo_after_late_calls(self.channel, view, plan)
         return settlement
 
     def settled(self, plan: Plan, round_: Round, view: View) -> None:
         has_moved = view.cursor.sent > plan.view.cursor.sent
         if round_.accepted or has_moved:
             self.channel.reporter.delivered(
-                [plan.shown[job] for job in round_.accepted],
+                [plan.outgoing[job] for job in round_.accepted],
                 seq_passed(view.cursor.sent) if has_moved else None,
             )
         self._report_lag(view)
@@ -133,44 +128,50 @@ class Sending(Lane):
         self.channel.reporter.lag(view.log.head - seq_passed(view.cursor.sent))
 
     def _per_round(self, size: BatchSize) -> int:
-        lanes, most = self.outlet.concurrency, self.outlet.max_batch or math.inf
-        return int(
-            min(size.scores * max(lanes, _FEWEST_CALLS), most * lanes * _MOST_CALLS_IN_A_ROW)
-        )
+        at_once, max_batch = self.outlet.concurrency, self.outlet.max_batch or math.inf
+        wanted = max(size.scores * at_once, min(size.scores, size.FIRST) * _FEWEST_CALLS)
+        return int(min(wanted, max_batch * at_once * _MOST_CALLS_IN_A_ROW))
 
     def _to_delete(self, view: View, job: Job) -> Retry | None:
         if not self.outlet.has("delete"):
             self.channel.reporter.cannot_delete(self.outlet.sink)
             return None
         # Deletes are scarce, so the backend is asked first about what it may never have had.
-        may_be_absent = not job.is_gone or job.position <= view.cursor.first_head
+        is_withheld, predates_cursor = not job.is_gone, job.position <= view.cursor.made_at
         can_ask = view.cursor.confirms and self.outlet.can_see(job.score)
-        queue: Queue = "check" if may_be_absent and can_ask else job.delete_queue
+        queue: Queue = "check" if can_ask and (is_withheld or predates_cursor) else job.delete_queue
         # The delay lets the score's last write land first, which would otherwise undo the delete.
-        due = view.now + self.outlet.delay
-        return Retry(job.key, queue, due if self.outlet.delay else AT_ONCE, due)
+        due = view.now + self.outlet.apply_delay
+        return Retry(job.key, queue, due if self.outlet.apply_delay else AT_ONCE, due)
 
     def _needs_delete(self, job: Job, plan: Plan) -> bool:
-        """A removed score does, and so does a withheld edit, whose first value may have gone."""
-        is_pulled_from_here = job.pulled_by == self.channel.name and self.channel.is_saved
-        is_edit = job.state == "live" and job.score.revision > 0 and not is_pulled_from_here
-        return job.is_gone or (is_edit and job not in plan.shown and job not in plan.unshowable)
+        """A removed score does. So does a withheld edit, because of its earlier value."""
+        if job.state != "live" or self.channel.is_source_of(job):
+            return job.is_gone
+        is_withheld = job not in plan.outgoing and job not in plan.transform_errors
+        return is_withheld and job.has_earlier_value
 
-    def _passed(self, view: View, plan: Plan, settlement: Settlement) -> int:
-        """How many of the scores beyond the position the cursor passes.
+    def _how_many_to_pass(self, view: View, plan: Plan, settlement: Settlement) -> int:
+        """Of the scores ahead. Any unanswered ones among them go into `retries`.
 
-        It goes to the last one that the sink answered for, and on over those that need no call. So
-        in an outage it stays where it is, and no backlog moves into `retries`. Only a few scores
-        are moved there unanswered, so that one which always fails holds up no delete behind it.
+        The cursor goes as far as the sink's last answer, and on over scores that need no call. So
+        in an outage it stays where it is. It also goes on to a removal if only a few unanswered
+        scores lie in between, so that one which always fails holds up no delete.
         """
-        passing, shown = plan.passing, plan.shown
-        count = len(passing)
-        while count and not (passing[count - 1] in shown and passing[count - 1] in settlement):
-            count -= 1
-        room = _MOST_UNANSWERED - view.rows.count(SENDS) if count < len(passing) else 0
-        for number, job in enumerate(passing[count:], count):
-            if (room := room - (job in shown)) < 0 and number > count:
-                break
-            if job not in shown and (number == count or self._needs_delete(job, plan)):
-                count = number + 1
+        count = _up_to_last_answer(plan, settlement)
+        room = _MOST_UNANSWERED - view.rows.count(SENDS) if count < len(plan.ahead) else 0
+        for place, job in enumerate(plan.ahead[count:], count):
+            if job in plan.outgoing:
+                room -= 1
+                if room < 0:
+                    break
+            elif place == count or self._needs_delete(job, plan):
+                count = place + 1
         return count
+
+
+def _up_to_last_answer(plan: Plan, settlement: Settlement) -> int:
+    for count in range(len(plan.ahead), 0, -1):
+        if (job := plan.ahead[count - 1]) in plan.outgoing and job in settlement:
+            return count
+    return 0

@@ -88,7 +88,7 @@ def cursor_status(rows: CursorRows, tables: Transaction, log: Log) -> CursorStat
         oldest_unsent_seconds=unsent,
         pending=rows.count(PENDING),
         set_aside=rows.count(SENDS + DELETES, set_aside=True),
-        last_error=next((lane.error for lane in cursor.lanes.values() if lane.error), None),
+        last_error=next((each.error for each in cursor.health.values() if each.error), None),
         age_seconds=max(0, unsent or 0, rows.now - (rows.oldest() or rows.now)),
         unconfirmed=unconfirmed,
         sender_alive=cursor.is_leased(rows.wall_clock),

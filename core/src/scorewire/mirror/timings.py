@@ -67,7 +67,7 @@ def requested_wait(error: BaseException | None) -> float:
 async def until_it_works(
     attempt: Callable[[], Awaitable[Result]],
     timings: Timings,
-    is_passing: Callable[[Exception], bool],
+    is_transient: Callable[[Exception], bool],
 ) -> Result:
     """Repeat after each error that will pass, never sooner than a backend asked."""
     failures = count(1)
@@ -75,7 +75,7 @@ async def until_it_works(
         try:
             return await attempt()
         except Exception as error:
-            if not is_passing(error):
+            if not is_transient(error):
                 raise
             wait = requested_wait(error) + timings.backoff(next(failures))
         await asyncio.sleep(wait)

@@ -11,8 +11,9 @@ from typing import Literal
 
 from scorewire.errors import InvalidValue, StorageError
 from scorewire.mapping.score import Score
-from scorewire.mirror.channel import Channel, View, landed_by
+from scorewire.mirror.channel import Channel, View
 from scorewire.mirror.comparing import is_stored
+from scorewire.mirror.deadlines import landed_by
 from scorewire.mirror.jobs import Job, pages_of_jobs
 from scorewire.mirror.timings import in_thread
 from scorewire.workspace.cursors import LOOKS
@@ -179,17 +180,17 @@ class Comparison:
         is_owed = is_unsent or bool(retry and (retry.queue == "check" or retry.queue not in LOOKS))
         ours = None
         if not job.is_gone:
-            if job.pulled_by == cursor.name or cursor.has_skipped(job.position):
+            if self._channel.is_source_of(job) or cursor.has_skipped(job.position):
                 return
             ours = job.score  # if the transform fails, the score is set aside
             with suppress(InvalidValue):
-                ours = self._outlet.shown(job.score, is_recorded=job.is_recorded)
+                ours = self._outlet.outgoing(job.score, is_recorded=job.is_recorded)
             if ours is None and not (theirs and is_owed):
                 return
         if is_owed and (ours or theirs):
             self.counts["undelivered" if ours else "awaiting_delete"] += 1
             if is_unsent and self._is_served:
-                self.worth_waiting = max(self.worth_waiting, self._outlet.delay + 1)
+                self.worth_waiting = max(self.worth_waiting, self._outlet.apply_delay + 1)
         elif theirs is None and not self._outlet.can_see(job.score):
             self.counts["not_checkable"] += 1
         elif ours:
@@ -202,7 +203,7 @@ class Comparison:
             self._differs(job, Difference("leftover", theirs.id, None, theirs))
 
     def _differs(self, job: Job, difference: Difference) -> None:
-        retry, delay = job.retry, self._outlet.delay
+        retry, delay = job.retry, self._outlet.apply_delay
         is_just_accepted = retry and retry.queue == "confirm" and not retry.failed_looks
         if (retry and is_just_accepted and retry.since + delay > self._began) or (
             not job.is_gone and job.position > self._landed

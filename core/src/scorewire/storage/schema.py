@@ -90,7 +90,7 @@ CREATE TABLE score_states (
     state {text} NOT NULL,                  -- live, pruned, removed or erased
     id {text},                              -- NULL if format 1001 had kept only the digest
     name {text},
-    revision BIGINT NOT NULL,
+    revision BIGINT NOT NULL,               -- rises by 1 at each change, and by more at a repair
     data_type {text},                       -- NULL, as the value is, once pruned or erased
     number DOUBLE PRECISION,
     text {text},
@@ -110,7 +110,7 @@ CREATE TABLE cursors (
     seq BIGINT NOT NULL,
     sent BIGINT NOT NULL,
     confirmed BIGINT NOT NULL,
-    first_head BIGINT NOT NULL,
+    made_at BIGINT NOT NULL,
     skipped {text} NOT NULL,
     landing {text} NOT NULL,
     late_calls {text} NOT NULL,
@@ -124,7 +124,7 @@ CREATE TABLE cursors (
     clock DOUBLE PRECISION NOT NULL,
     skew DOUBLE PRECISION NOT NULL,
     batch_size INTEGER,
-    lanes {text} NOT NULL,
+    health {text} NOT NULL,
     delivered BIGINT NOT NULL,
     deleted BIGINT NOT NULL,
     settled BIGINT NOT NULL,

@@ -14,7 +14,7 @@ from scorewire.workspace.database import Database, chunks, end_of, marks, seq_pa
 Queue = Literal["send", "erase", "delete", "check", "confirm", "watch"]
 """What a score waits for.
 
-- `send`: to be sent again.
+- `send`: to be looked at by the sending lane, which sends it or hands it on to be deleted.
 - `erase`, `delete`: to be deleted. Erasures go first, because a backend may ration deletes.
 - `check`: to be deleted only if the backend proves to have it.
 - `confirm`: accepted, and yet to be seen stored, or seen gone.
@@ -25,17 +25,30 @@ LaneName = Literal["send", "delete", "confirm"]
 SENDS: tuple[Queue, ...] = ("send",)
 DELETES: tuple[Queue, ...] = ("erase", "delete")
 LOOKS: tuple[Queue, ...] = ("check", "confirm", "watch")
-WITHHELD = "the backend's message is not kept, because it may quote erased text"
+REDACTED = "the backend's message is not kept, because it may quote erased text"
 SOME_TRANSFORM = "a transform"
 """In place of the names, which format 1 did not keep."""
 
 
+AT_ONCE = 0.0
+"""As a due time. It is before any moment up to which a `drain` does what is due."""
+SET_ASIDE = None
+"""As a due time: not until `retry` is called."""
+
+
+class Deadline(NamedTuple):
+    time: float
+    position: int
+
+
 @dataclass
-class Lane:
+class Health:
+    """How one lane's calls have been going."""
+
     held_until: float = 0
     """No call is made before this time, as the backend asked."""
     failures: int = 0
-    """Rounds in a row in which the sink answered nothing."""
+    """Unanswered rounds in a row, less those that only halved a batch."""
     error: str | None = None
     busy_until: float = 0
     """When the backend should have worked off the deletes that it has accepted."""
@@ -50,17 +63,17 @@ class Cursor:
     seq: int = 0
     """The last event passed, as users see it. A rewind does not lower it."""
     sent: int = end_of(0)
-    """Each score up to this position was accepted, or is in `retries`."""
+    """Each score up to this position was accepted, needs no call, or is in `retries`."""
     confirmed: int = end_of(0)
     """Each score up to this position was seen in the backend, or is in `retries`."""
-    first_head: int = 0
+    made_at: int = 0
     """The position at which the log ended when the cursor was made."""
     skipped: list[list[int]] = field(default_factory=list)
     """Stretches that a caller had it skip, each after one position and up to another."""
-    landing: list[list[Any]] = field(default_factory=list)
-    """Pairs: by this time, the backend should show what was sent up to that position."""
-    late_calls: list[list[Any]] = field(default_factory=list)
-    """Pairs: until this time, a call may land that knows nothing after that position."""
+    landing: list[Deadline] = field(default_factory=list)
+    """By each time, the backend should show what was sent up to that position."""
+    late_calls: list[Deadline] = field(default_factory=list)
+    """Until each time, a call may land that knows of no change after that position."""
     owner: str | None = None
     lease_until: float = 0
     destination: str | None = None
@@ -74,7 +87,9 @@ class Cursor:
     """The cursor's own clock at its last write, and how far that is ahead of the database's."""
     batch_size: int | None = None
     """Set while failures keep the batches small, so that the next run starts there."""
-    lanes: dict[str, Lane] = field(default_factory=lambda: {n: Lane() for n in get_args(LaneName)})
+    health: dict[str, Health] = field(
+        default_factory=lambda: {n: Health() for n in get_args(LaneName)}
+    )
     delivered: int = 0
     deleted: int = 0
     settled: int = 0
@@ -94,8 +109,12 @@ class Cursor:
             self.skipped.append([passed, position])
         if self.confirmed == self.sent or self.confirmed > position:
             self.confirmed = position
-        self.landing = [[time, min(reached, position)] for time, reached in self.landing]
+        self.landing = [Deadline(time, min(sent, position)) for time, sent in self.landing]
         self._set_sent(position)
+
+    def set_confirming(self, confirms: bool) -> None:
+        self.confirms = int(confirms)
+        self._set_sent(self.sent)
 
     def has_skipped(self, position: int) -> bool:
         return any(after < position <= until for after, until in self.skipped)
@@ -106,17 +125,20 @@ class Cursor:
 
     def _set_sent(self, position: int) -> None:
         self.sent, self.seq = position, max(self.seq, seq_passed(position))
-        if not self.confirms:
+        if not self.confirms:  # so that pruning does not wait for it
             self.confirmed = position
 
 
 class Retry(NamedTuple):
-    """A row of `retries`. It names no action and no version: the score's row says what to do."""
+    """A row of `retries`: a score behind the cursor that still needs something.
+
+    The queue only picks the lane. What that lane sends comes from the score's row as it then is.
+    """
 
     key: bytes
     queue: Queue
     due: float | None
-    """None if it is set aside."""
+    """A time, `AT_ONCE` or `SET_ASIDE`."""
     since: float
     """When it began to wait."""
     attempts: int = 0
@@ -128,7 +150,7 @@ class Retry(NamedTuple):
 
 
 _COLUMNS = [each.name for each in fields(Cursor)]
-_AS_JSON = ("skipped", "landing", "late_calls", "transforms", "lanes")
+_AS_JSON = ("skipped", "landing", "late_calls", "transforms", "health")
 _SAVE_CURSOR = upsert("cursors", _COLUMNS, ["workspace", "name"])
 _SAVE_RETRIES = upsert("retries", Retry._fields, ["key", "workspace", "cursor"])
 _RETRIES = f"SELECT {', '.join(Retry._fields)} FROM retries"
@@ -225,10 +247,10 @@ class CursorRows:
 
     def after_erasure(self) -> None:
         """Clear every stored message, which may quote erased text, and put erasures first."""
-        for lane in self.cursor.lanes.values():
-            lane.error = lane.error and WITHHELD
+        for health in self.cursor.health.values():
+            health.error = health.error and REDACTED
         execute = self.transaction.execute
-        execute(f"{_UPDATE} SET reason = ? {_OWN} AND reason <> ''", WITHHELD, *self._own)
+        execute(f"{_UPDATE} SET reason = ? {_OWN} AND reason <> ''", REDACTED, *self._own)
         execute(
             f"{_UPDATE} SET queue = 'erase' {_OWN} AND queue = 'delete' AND EXISTS ("
             "SELECT 1 FROM score_states AS s WHERE s.key = retries.key"
@@ -270,5 +292,7 @@ def all_cursors(transaction: Transaction, workspace: str) -> list[CursorRows]:
 def _cursor(row: Sequence[Any]) -> Cursor:
     parts = dict(zip(_COLUMNS, row, strict=True))
     parts.update({name: json.loads(parts[name]) for name in _AS_JSON})
-    parts["lanes"] = {name: Lane(**lane) for name, lane in parts["lanes"].items()}
+    parts["health"] = {lane: Health(**health) for lane, health in parts["health"].items()}
+    for name in ("landing", "late_calls"):
+        parts[name] = list(map(Deadline._make, parts[name]))
     return Cursor(**parts)

@@ -64,15 +64,15 @@ def store(
 
 def _give(writer: Writer, draft: Draft, first_slots: dict[str, _Slot], importing: bool) -> Outcome:
     identity = draft.identity
-    latest = writer.latest(identity.key)
-    old = latest if latest and latest.state not in GONE else None
-    revisions: dict[str, int] = from_json(old.revisions) if old else {}
-    generations: dict[str, int] = from_json(latest.generations) if latest else {}
+    last = writer.latest(identity.key)  # which may have been withdrawn
+    current = last if last and last.state not in GONE else None
+    revisions: dict[str, int] = from_json(current.revisions) if current else {}
+    generations: dict[str, int] = from_json(last.generations) if last else {}
     slots = _slots(writer, identity, [*first_slots, *revisions], first_slots, generations)
-    recorded = _recorded_under(writer, slots.values(), old)
-    earlier = [old, *recorded] if old else recorded
-    content = _content(draft, old, earlier, importing)
-    if latest and (outcome := without_change(writer, latest, content)):
+    recorded = _recorded_under(writer, slots.values(), current)
+    earlier = [current, *recorded] if current else recorded
+    content = _content(draft, current, earlier, importing)
+    if last and (outcome := without_change(writer, last, content)):
         return outcome
     if (
         importing and not earlier and generations
@@ -89,7 +89,7 @@ def _give(writer: Writer, draft: Draft, first_slots: dict[str, _Slot], importing
     generations.update({field: generations.get(field, 0) + 1 for field in emptied})
     judgement = judgement_row(
         writer,
-        latest,
+        last,
         content,
         writer.position(),
         timestamp,
@@ -119,12 +119,12 @@ def _give(writer: Writer, draft: Draft, first_slots: dict[str, _Slot], importing
     }
     if content.source:
         event["source"] = content.source
-    if old or removed:
-        event.update(replaces=old and old.seq, removed=[score.id for score in removed])
+    if current or removed:
+        event.update(replaces=current and current.seq, removed=[score.id for score in removed])
     if identity.judge:
         event.update(identity.judge._asdict(), confidence=draft.confidence)
-    if latest and not old:
-        writer.save(latest._replace(key=None))
+    if last and not current:
+        writer.save(last._replace(key=None))
     writer.save(judgement, scores + removed)
     for each in recorded:
         take_over(writer, each, judgement)

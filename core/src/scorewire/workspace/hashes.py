@@ -10,7 +10,7 @@ def digest(content: bytes) -> bytes:
 
 
 def key_of(score_id: str) -> bytes:
-    return sha256(score_id.encode()).digest()[:16]
+    return digest(score_id.encode())
 
 
 def hash_of(text: str | None) -> int | None:

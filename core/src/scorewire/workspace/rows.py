@@ -59,7 +59,8 @@ class Judgement(NamedTuple):
 
     def as_version(self) -> tuple[Any, ...]:
         """Its row in `versions`, for when another event takes over."""
-        return self.workspace, self.number, self.seq, *self[-6:-1]
+        hashes = self.actor_hash, self.evaluator_hash, self.version_hash, self.session_hash
+        return self.workspace, self.number, self.seq, *hashes, self.source_hashes
 
 
 class ScoreState(NamedTuple):
@@ -82,7 +83,10 @@ class ScoreState(NamedTuple):
     size: int = 0
 
     def without_value(self, state: State) -> "ScoreState":
-        return ScoreState(*self[:4], state, *self[5:8], pulled_by=self.pulled_by)
+        place = self.workspace, self.key, self.judgement, self.position
+        return ScoreState(
+            *place, state, self.id, self.name, self.revision, pulled_by=self.pulled_by
+        )
 
 
 BY_KEY = "INDEXED BY sqlite_autoindex_score_states_1"
@@ -118,11 +122,24 @@ def stored_time(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="microseconds")
 
 
-SCORE_COLUMNS = (
-    "s.id, s.name, s.data_type, s.number, s.text, s.explanation, s.confidence, s.revision,"
-    " s.judgement, j.kind, j.type_name, j.actor, j.evaluator, j.version,"
-    " j.trace_id, j.span_id, j.session_id, j.subject, j.timestamp, j.source"
-)
+_OF_SCORE = [
+    "id",
+    "name",
+    "data_type",
+    "number",
+    "text",
+    "explanation",
+    "confidence",
+    "revision",
+    "judgement",
+]
+_OF_JUDGEMENT = [
+    *("kind", "type_name", "actor", "evaluator", "version", "trace_id", "span_id", "session_id"),
+    *("subject", "timestamp", "source"),
+]
+SCORE_COLUMNS = ", ".join([f"s.{c}" for c in _OF_SCORE] + [f"j.{c}" for c in _OF_JUDGEMENT])
+"""What makes a `Score`. `JUDGEMENT` and `KIND` are places in a row of these."""
+JUDGEMENT, KIND = _OF_SCORE.index("judgement"), len(_OF_SCORE)
 JOIN_JUDGEMENT = (
     "CROSS JOIN judgements AS j WHERE j.workspace = s.workspace AND j.number = s.judgement"
 )
@@ -130,13 +147,15 @@ JOIN_JUDGEMENT = (
 
 def scores_from(workspace: str, rows: Iterable[Sequence[Any]]) -> list[Score]:
     """From rows that start with `SCORE_COLUMNS`. One without a value gives a stub."""
-    scores, shared, judgement = [], {}, None
+    scores, shared, last = [], {}, None
+    own, of_judgement = slice(KIND), slice(KIND, KIND + len(_OF_JUDGEMENT))
     for row in rows:
-        if row[8] != judgement:
-            judgement, shared = row[8], _shared_fields(workspace, *row[9:20])
+        score_id, name, data_type, number, text, why, confidence, revision, judgement = row[own]
+        if judgement != last:
+            last, shared = judgement, _shared_fields(workspace, *row[of_judgement])
         fields = shared.copy()
-        fields["id"], fields["name"], data_type, number, text = row[:5]
-        fields["explanation"], fields["confidence"], fields["revision"] = row[5:8]
+        fields["id"], fields["name"], fields["revision"] = score_id, name, revision
+        fields["explanation"], fields["confidence"] = why, confidence
         if data_type is None:
             fields.update(source=NO_SOURCE, subject=None)
         else:

@@ -123,10 +123,10 @@ def watching(database: Database, poll: float) -> Iterator[Watch]:
     key = database.storage.location, database.workspace_id
     # Files share a thread. A server has its own, since it may hang.
     is_local = isinstance(database.storage, SQLiteStorage)
-    lane = None if is_local else database.storage.location
+    thread = None if is_local else database.storage.location
     with watchers.lock:
         watchers.by_workspace[key] = watchers.by_workspace.get(key, frozenset()) | {watch}
-        lookout = watchers.lookouts.setdefault(lane, _Lookout())
+        lookout = watchers.lookouts.setdefault(thread, _Lookout())
         lookout.watches.add(watch)
         lookout.changed.set()
         if len(lookout.watches) == 1:
@@ -141,7 +141,7 @@ def watching(database: Database, poll: float) -> Iterator[Watch]:
                 del watchers.by_workspace[key]
             lookout.watches.remove(watch)
             if not lookout.watches:
-                del watchers.lookouts[lane]
+                del watchers.lookouts[thread]
                 lookout.changed.set()
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from scorewire.migrations.format_2.old_tables import OldWorkspace
 from scorewire.migrations.format_2.rebuilding import NewWorkspace
-from scorewire.workspace.cursors import SOME_TRANSFORM, Cursor, CursorRows, Lane, Queue, Retry
+from scorewire.workspace.cursors import SOME_TRANSFORM, Cursor, CursorRows, Health, Queue, Retry
 from scorewire.workspace.database import PLACES, checked_count, end_of
 from scorewire.workspace.rows import ScoreState
 
@@ -51,8 +51,8 @@ def carry_over_cursors(old: OldWorkspace, new: NewWorkspace) -> None:
 def _cursor(blank: Cursor, seq: int, sender: dict[str, Any], progress: dict[str, Any]) -> Cursor:
     replay_after = sender.get("replay_after")  # how far a rewind has come
     sent = end_of(seq if replay_after is None else replay_after)
-    lanes = {
-        lane: Lane(sender.get(f"{lane}s_held_until", 0), error=sender.get(f"{lane}_error"))
+    health = {
+        lane: Health(sender.get(f"{lane}s_held_until", 0), error=sender.get(f"{lane}_error"))
         for lane in ("send", "delete")
     }
     return Cursor(
@@ -68,7 +68,7 @@ def _cursor(blank: Cursor, seq: int, sender: dict[str, Any], progress: dict[str,
         clock=progress.get("clock", 0),
         skew=progress.get("skew", 0),
         batch_size=progress.get("batch"),
-        lanes=blank.lanes | lanes,
+        health=blank.health | health,
         delivered=sender.get("delivered", 0),
         deleted=sender.get("deleted", 0),
     )
