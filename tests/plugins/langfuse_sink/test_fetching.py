@@ -74,7 +74,7 @@ async def test_it_says_how_far_back_it_sees(request, langfuse, on_cloud, option,
 
 @pytest.mark.parametrize("option", [{"lookback_days": "0"}, {"seconds_per_fetch": "-1"}])
 def test_unusable_options_are_named(langfuse, option):
-    with pytest.raises(InvalidOption, match=next(iter(option))):
+    with pytest.raises(InvalidOption, match=f"{next(iter(option))} must be"):
         get_sink("langfuse", **langfuse.options, **option)
 
 

@@ -3,8 +3,7 @@
 import pytest
 
 from scorewire import SinkUnavailable, TargetsMissing, get_config_store, get_sink
-from scorewire.testing import check_score_config_store, check_score_sink
-from tests.support.backends import gateway
+from scorewire.testing import check_score_config_store
 from tests.support.mlflow import PASSWORD, running_mlflow
 from tests.support.samples import SPAN, a_score
 
@@ -17,13 +16,21 @@ def mlflow():
         yield server
 
 
-async def test_the_contracts(experiment):
-    targets = {"trace_id": experiment.export(session_id="chat-7"), "session_id": "chat-7"}
-    with gateway(experiment.server.url) as (url, failing):
-        async with get_sink("mlflow", **experiment.account("EDIT") | {"base_url": url}) as sink:
-            await check_score_sink(
-                sink, experiment.recorded, span_id=SPAN, **targets, failing=failing
-            )
+async def test_edit_rights_suffice_for_scores_and_manage_rights_for_configs(experiment):
+    trace = experiment.export(session_id="chat-7")
+    targets = [{"trace_id": trace, "span_id": SPAN}, {"trace_id": None, "session_id": "chat-7"}]
+    async with get_sink("mlflow", **experiment.account("EDIT")) as sink:
+        assert f"experiment {experiment.id} " in await sink.destination()
+        for revision in (0, 1):
+            scores = [
+                a_score(f"{trace}-{number}", value=revision, revision=revision, **target)
+                for number, target in enumerate(targets)
+            ]
+            await sink.record(scores)
+            assert [held.value async for held in sink.read_scores()] == [revision] * 2
+        for score in scores:
+            await sink.delete(score)
+    assert experiment.feedback() == []
     async with get_config_store("mlflow", **experiment.account("MANAGE")) as store:
         await check_score_config_store(store)
 
