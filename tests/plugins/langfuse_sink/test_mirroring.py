@@ -75,7 +75,7 @@ async def test_what_was_removed_before_a_cursors_first_run_costs_no_delete(
 
     async def is_settled():
         status = await mirror.status()
-        return not (status.lag or status.pending or status.unconfirmed)
+        return not (status.lag or status.pending or status.unconfirmed or status.last_error)
 
     await mirror.drain()
     async with following(mirror):
@@ -161,7 +161,7 @@ async def test_a_server_that_cannot_list_is_still_mirrored_to(workspace, mirror,
 
     async def is_settled():
         status = await mirror.status()
-        return not (status.lag or status.pending or status.unconfirmed)
+        return not (status.lag or status.pending or status.unconfirmed or status.last_error)
 
     await mirror.drain()
     async with following(mirror):

@@ -95,10 +95,11 @@ async def test_as_stored_is_what_comes_back(sink, fields):
     assert await sink.fetch([score]) == [sink.as_stored(score)]
 
 
-async def test_a_profiles_key_goes_to_no_other_server(langsmith, profiles):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+async def test_a_profiles_key_goes_to_no_other_server(langsmith, profiles, encoding):
     with LangSmithStandIn() as its_own:
         profile = {"api_url": its_own.url, "api_key": API_KEY}
-        profiles.write_text(json.dumps({"profiles": {"default": profile}}))
+        profiles.write_text(json.dumps({"profiles": {"default": profile}}), encoding)
         with pytest.raises(SinkUnavailable, match="403"):
             await get_sink("langsmith", base_url=langsmith.url, project="chat").destination()
         found = await get_sink("langsmith", base_url=its_own.url, project="chat").destination()

@@ -1,11 +1,12 @@
 """Where LangSmith is and which project is meant: from options, or as its own SDK works it out."""
 
+import json
 import re
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from scorewire import InvalidOption, first_variable
 
@@ -77,10 +78,10 @@ def _profile() -> _Profile:
     """Ignoring a broken or missing profile could send a self-hosted server's key to the cloud."""
     path = first_variable("LANGSMITH_CONFIG_FILE") or "~/.langsmith/config.json"
     try:
-        saved = _ProfileFile.model_validate_json(Path(path).expanduser().read_bytes())
+        saved = _ProfileFile.model_validate(json.loads(Path(path).expanduser().read_bytes()))
     except (FileNotFoundError, RuntimeError):  # the second is for an account with no home folder
         saved = _ProfileFile()
-    except (OSError, ValidationError):  # Pydantic's message would quote the key
+    except (OSError, ValueError):  # Pydantic's message would quote the key
         raise InvalidOption(
             f"{path} cannot be read as LangSmith's profiles; mend it, "
             "or point LANGSMITH_CONFIG_FILE elsewhere"
