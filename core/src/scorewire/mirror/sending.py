@@ -159,7 +159,7 @@ class Sending(Lane):
         scores lie in between, so that one which always fails holds up no delete.
         """
         count = _up_to_last_answer(plan, settlement)
-        room = _MOST_UNANSWERED - view.rows.count(SENDS) if count < len(plan.ahead) else 0
+        room = view.rows.room_in("send", _MOST_UNANSWERED) if count < len(plan.ahead) else 0
         for place, job in enumerate(plan.ahead[count:], count):
             if job in plan.outgoing:
                 room -= 1

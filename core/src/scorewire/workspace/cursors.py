@@ -204,6 +204,12 @@ class CursorRows:
         sql += " NULL" if set_aside else " NOT NULL"
         return int(self.transaction.query(sql, *self._own, *queues)[0][0])
 
+    def room_in(self, queue: Queue, limit: int) -> int:
+        """How many more may wait in a queue of this limit. It reads no more rows than that."""
+        waiting = f"SELECT 1 FROM retries {_BY_DUE} AND queue = ? AND due IS NOT NULL LIMIT ?"
+        sql = f"SELECT count(*) FROM ({waiting}) AS waiting"
+        return limit - int(self.transaction.query(sql, *self._own, queue, limit)[0][0])
+
     def oldest(self) -> float | None:
         """Since when a score has been pending or set aside, or known not to be stored."""
         sql = (
