@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from scorewire import Score, ScoresRejected, SinkUnavailable, TargetsMissing
 from tests.core.mirror.model.oracle import POISON, REFUSED, fate_of
 
-TROUBLES = ["down", "flaky", "refusing", "deletes down", "targets missing", "dropping"]
+TROUBLES = ["flaky", "refusing", "deletes down", "targets missing", "dropping"]
 
 
 @dataclass(frozen=True)

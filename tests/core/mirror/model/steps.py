@@ -36,7 +36,7 @@ class ModelNote(Feedback, name="model_note"):
 
 async def first_run(world, chance):
     """Every history begins with this. The workspace may have been in use for a while."""
-    written = [await _write(world, chance) for _ in range(chance.choice([0, 5]))]
+    written = [await step(world, chance) for step in chance.choice([[], _EARLY_USE, _EARLY_USE])]
     world.removed_before_first_run = {i for i, f in world.oracle.facts.items() if f.is_removed}
     await drain(world, chance)
     return written
@@ -182,10 +182,15 @@ async def restore(world, chance):
 @step(2)
 async def trouble(world, chance):
     await checks.an_outage_held_the_cursor(world)
-    world.backend.trouble = chance.choice([*TROUBLES, "down", None, None, None, None])
-    is_down = world.backend.trouble == "down"
-    world.head_at_outage = await world.workspace.head_seq() if is_down else None
-    return world.backend.trouble
+    world.backend.trouble = chance.choice(["down", chance.choice(TROUBLES), None])
+    world.head_at_outage = None
+    if world.backend.trouble != "down":
+        return world.backend.trouble
+    world.head_at_outage = await world.workspace.head_seq()
+    written = await record(world, chance)
+    await drain(world, chance)
+    await checks.an_outage_held_the_cursor(world)
+    return "down", written
 
 
 @step(0.7)
@@ -246,6 +251,9 @@ async def restore_under_a_call(world, chance):
 @step(0.7)
 async def settle(world, chance):
     await checks.all_is_delivered_or_listed(world)
+
+
+_EARLY_USE = [give, record, remove, record, withdraw, erase]
 
 
 async def _catch_a_call(world, chance, mishap):
