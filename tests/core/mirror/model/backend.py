@@ -23,7 +23,7 @@ class Backend:
         self.takes_any_value = False
         self.deleted, self.asked_to_delete = {}, set()
         self.overtaken = set()
-        """Ids that a sender called for after it had stood still, and so perhaps out of turn."""
+        """Ids for which a call was held up, and so may have landed after a later one."""
         self._traits, self._rows, self._late, self._newest = traits, {}, [], {}
         self._chance, self._lock = random.Random(seed), threading.RLock()
 

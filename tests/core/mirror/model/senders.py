@@ -28,6 +28,7 @@ class Sink:
         self.outdated = outdated
         """Values that were edited or removed before this sink was made."""
         self.lateness = LATEST_LANDING
+        """For how long a call that is given up on stays on its way."""
         self.mishap, self.caught, self.resumed = None, threading.Event(), threading.Event()
         self._backend, self._faults = backend, faults
         self._made, self._is_dead = time.monotonic(), False
@@ -59,10 +60,9 @@ class Sink:
             # Counted from a moment that surely precedes the takeover.
             self._backend.land_at(self._made + LATEST_LANDING, call)
         if mishap:
+            self._backend.overtaken.update(score.id for score in call.scores)
             self.caught.set()
             await self._hang(call) if mishap == "hang" else self.resumed.wait()
-        if mishap == "pause":
-            self._backend.overtaken.update(score.id for score in call.scores)
         if not self._is_dead:
             self._backend.accept(call)
 
