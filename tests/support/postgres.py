@@ -59,7 +59,7 @@ class Postgres:
         (self._folder / "data/pg_hba.conf").write_text(
             "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )
-        self.start()
+        self._start()
         self.as_admin(f"CREATE ROLE app LOGIN PASSWORD '{PASSWORD}'")
         return self
 
@@ -68,7 +68,11 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c max_connections=200"
+        """After a crash. Syncing every earlier test's database first could take minutes."""
+        self._start("-c fsync=off")
+
+    def _start(self, more=""):
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c max_connections=200 {more}"
         self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
 
     def crash(self):
