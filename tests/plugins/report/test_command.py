@@ -1,10 +1,7 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from scorewire import open_workspace
-from scorewire.cli import main
 from scorewire_report import report
 from tests.plugins.report.ratings import by_judge, by_person, store
 from tests.support.commands import scorewire
@@ -15,15 +12,8 @@ STARS = [*range(1, 10)] * 10
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(sides, *arguments):
-        with open_workspace("scorewire.db") as workspace:
-            store(workspace, *sides)
-        return CliRunner().invoke(main, ["report", *arguments], catch_exceptions=False)
-
-    return run
+def run(run_on):
+    return lambda sides, *arguments: run_on(sides, "report", *arguments)
 
 
 @pytest.mark.service

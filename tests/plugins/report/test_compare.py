@@ -4,10 +4,8 @@ import json
 import random
 
 import pytest
-from click.testing import CliRunner
 
 from scorewire import InvalidValue, open_workspace
-from scorewire.cli import main
 from scorewire_report import compare
 from tests.plugins.report.ratings import score, store
 
@@ -38,15 +36,8 @@ def comparisons(*sides, **options):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(sides, *arguments):
-        with open_workspace("scorewire.db") as workspace:
-            store(workspace, *sides)
-        return CliRunner().invoke(main, ["compare", *arguments], catch_exceptions=False)
-
-    return run
+def run(run_on):
+    return lambda sides, *arguments: run_on(sides, "compare", *arguments)
 
 
 def test_examples_pair_by_subject_and_the_worst_are_named():

@@ -20,6 +20,10 @@ def test_intervals_hold_the_truth_when_failures_are_rare(way, raters):
     assert min(found[figure] for figure in ("corrected_mean", "kappa", "recall")) >= 0.88
 
 
+def test_the_pseudo_items_do_not_hide_a_very_good_judge():
+    assert simulation.coverage("stars, good judge", "random", 30, 3, runs=60)["concordance"] >= 0.88
+
+
 def test_a_good_judge_and_a_draw_narrow_the_interval():
     assert simulation.width("20% failures, 90% judge", "drawn", 100, runs=60) <= 0.72
 

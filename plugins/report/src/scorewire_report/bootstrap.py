@@ -4,7 +4,8 @@ With one rating an item, each stratum is a Dirichlet draw of its row of the conf
 several, an item's ratings rise and fall together, so that items stay the independent unit.
 
 The pseudo-items are shared out over every combination of values. Without them, a sample with no
-mistake in it would prove a judge perfect.
+mistake in it would prove a judge perfect. With them, a very good judge looks worse than it is. So
+half the draws leave them out, and an interval spans those of both halves.
 """
 
 from typing import Any
@@ -50,6 +51,7 @@ class Bootstrap:
         stratum = strata[np.unique(units, return_index=True)[1]]
         # A tiny shape can underflow to 0, which would leave an unrated stratum with no weight.
         weights = random.standard_gamma(shapes, (_DRAWS, len(shapes))) * scales + 1e-200
+        weights[_DRAWS // 2 :, -pseudo:] *= 1e-9  # they still fill a stratum that nobody rated
         rows_by_stratum = np.eye(len(sizes))[stratum] * np.bincount(self._units)[:, None]
         shares = random.dirichlet(sizes + 2 / len(sizes), _DRAWS)
         self._weights = weights * (shares / (weights @ rows_by_stratum))[:, stratum]
@@ -76,10 +78,9 @@ class Bootstrap:
 
 def estimate(figures: Values) -> Estimate:
     """From a figure as `Bootstrap` lays it out."""
-    value, drawn = float(figures[0]), figures[1:][np.isfinite(figures[1:])]
-    if not len(drawn):
-        return Estimate(value)
-    return Estimate(value, *np.quantile(drawn, [0.025, 0.975]))
+    halves = (half[np.isfinite(half)] for half in np.split(figures[1:], 2))
+    ends = [np.quantile(half, [0.025, 0.975]) for half in halves if len(half)] or [np.nan]
+    return Estimate(float(figures[0]), float(np.min(ends)), float(np.max(ends)))
 
 
 def beyond_chance(observed: Values, by_chance: Values) -> Values:

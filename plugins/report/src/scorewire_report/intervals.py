@@ -16,7 +16,7 @@ from scorewire_report.measures import Codes, Values
 MAX_UNRATED_SHARE = 0.2
 """Strata with no label may hold this share of the items. Past it, an estimate would be a guess."""
 
-_JACKKNIFE_GROUPS = 40
+_JACKKNIFE_GROUPS = 30
 _JACKKNIFE_ITEMS = 2_000
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
 Values = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -44,15 +43,15 @@ def spearman(first: Values, second: Values, weights: Values) -> float:
 
 
 def kendall(first: Values, second: Values, weights: Values) -> float:
-    """Tau-b. SciPy's takes no weights, so unequal ones go through a table of ranks."""
+    """Tau-b, from a table of ranks. SciPy's suits many ranks better, but takes no weights."""
     if not (np.ptp(first) and np.ptp(second)):
         return np.nan
-    if not np.ptp(weights):
+    ranks = coded(first), coded(second)
+    if max(side.max() for side in ranks) >= _MAX_RANKS and not np.ptp(weights):
+        from scipy import stats  # it takes most of a second to import
+
         return float(stats.kendalltau(first, second).statistic)
-    rows, columns = (
-        codes * min(codes.max() + 1, _MAX_RANKS) // (codes.max() + 1)
-        for codes in map(coded, (first, second))
-    )
+    rows, columns = (side * min(side.max() + 1, _MAX_RANKS) // (side.max() + 1) for side in ranks)
     table = np.zeros((rows.max() + 1, columns.max() + 1))
     np.add.at(table, (rows, columns), weights / weights.sum())
     above = table.cumsum(0) - table

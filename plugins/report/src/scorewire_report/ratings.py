@@ -1,13 +1,15 @@
 """A workspace's scores as a table of numbers. Their text waits in a temporary file until shown."""
 
 import marshal
+import math
+from array import array
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from itertools import count, groupby, islice
 from operator import itemgetter
+from sys import intern
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -20,8 +22,10 @@ from scorewire_report.ids import IDS, canonical
 ABSENT = 0
 """The code of a target or subject that a score does not have."""
 
-_CHUNK = 5_000
-_SERIES = ("name", "data_type", "evaluator", "version", "minimum", "maximum")
+_CHUNK = 256
+"""Rows are packed a few at a time, while they are still in the processor's cache."""
+_series_of = itemgetter("name", "data_type", "evaluator", "version", "minimum", "maximum")
+_ids_of = itemgetter(*IDS)
 
 
 class Judge(NamedTuple):
@@ -48,30 +52,26 @@ class Ratings:
     def __init__(self, rows: Iterable[Data], spool: IO[bytes], keys: Collection[str] = ()) -> None:
         """Each of `keys`, such as `source.model`, becomes a column of text."""
         self._spool = spool
-        self._chunks: list[int] = []
+        self._chunks = [0]
+        """Where each chunk's texts start in the spool, and where the last one's end."""
         series, places, actors, categories = _coder(), _coder(), _coder(), _coder()
-        frames = []
+        codes = {"series": array("i"), "place": array("i"), "rater": array("i")}
+        numbers = {"value": array("d"), "time": array("d")}
+        groups: dict[str, list[str | None]] = {key: [] for key in keys}
         rows = iter(rows)
-        while True:
-            chunk = list(islice(rows, _CHUNK))
-            columns = {
-                "series": _codes(series, chunk, *_SERIES),
-                "place": _codes(places, chunk, *IDS),
-                "rater": _codes(actors, chunk, "actor"),
-                "value": _values(chunk, categories),
-                "time": _times(chunk),
-                **{
-                    key: pl.Series([row.get(key) for row in chunk], dtype=pl.String) for key in keys
-                },
-            }
-            frames.append(pl.DataFrame(columns))
-            self._chunks.append(spool.tell())
-            spool.write(marshal.dumps(_texts(chunk)))
-            if len(chunk) < _CHUNK:
-                break
+        while chunk := list(islice(rows, _CHUNK)):
+            codes["series"].fromlist([*map(series.__getitem__, map(_series_of, chunk))])
+            codes["place"].fromlist([*map(places.__getitem__, map(_ids_of, chunk))])
+            codes["rater"].fromlist([actors[row["actor"]] for row in chunk])
+            numbers["value"].fromlist(_values(chunk, categories))
+            numbers["time"].fromlist([row["timestamp"].timestamp() for row in chunk])
+            for key, values in groups.items():
+                values += [(text := row.get(key)) and intern(text) for row in chunk]
+            self._chunks.append(self._chunks[-1] + spool.write(marshal.dumps(_texts(chunk))))
         self.actors: list[str | None] = list(actors)
         self._categories: list[str] = list(categories)
-        self._ids = pl.DataFrame(list(places), dict.fromkeys(IDS, pl.String), orient="row")
+        ids = {name: [place[n] for place in places] for n, name in enumerate(IDS)}
+        self._ids = pl.DataFrame(ids, dict.fromkeys(IDS, pl.String))
         self.canonical_ids = canonical(self._ids)
         """By place, which is a score's ids as they were stored."""
         self.series = [
@@ -79,7 +79,10 @@ class Ratings:
             for name, kind, by, version, low, high in series
         ]
         """By the code in the column `series`."""
-        frame = pl.concat(frames, rechunk=True).with_row_index("row")
+        columns = {name: pl.Series(np.array(one)) for name, one in codes.items()}
+        columns |= {name: pl.Series(np.array(one)) for name, one in numbers.items()}
+        columns |= {key: pl.Series(values, dtype=pl.String) for key, values in groups.items()}
+        frame = pl.DataFrame(columns).with_row_index("row")
         self._places = _coded_places(self.canonical_ids)
         frame = frame.hstack(self._places.select(pl.all().gather(frame["place"])))
         is_judged = pl.col("series").is_in([n for n, one in enumerate(self.series) if one.judge])
@@ -107,7 +110,7 @@ class Ratings:
         found: dict[int, str | None] = {}
         for chunk, wanted in groupby(sorted(rows), lambda row: row // _CHUNK):
             self._spool.seek(self._chunks[chunk])
-            texts = marshal.load(self._spool)
+            texts = marshal.loads(self._spool.read(self._chunks[chunk + 1] - self._chunks[chunk]))
             found |= {row: texts[row % _CHUNK] for row in wanted}
         return found
 
@@ -133,22 +136,16 @@ def _coder() -> defaultdict[Any, int]:
     return defaultdict(count().__next__)
 
 
-def _codes(coder: Mapping[Hashable, int], chunk: list[Data], *columns: str) -> pl.Series:
-    codes = map(coder.__getitem__, map(itemgetter(*columns), chunk))
-    return pl.Series(np.fromiter(codes, np.int32, len(chunk)))
-
-
-def _values(chunk: list[Data], categories: Mapping[str, int]) -> pl.Series:
-    values = [
-        categories[row["text"]] if row["data_type"] == "CATEGORICAL" else row["number"]
+def _values(chunk: list[Data], categories: Mapping[str, int]) -> list[float]:
+    """A category is its code, and a text is NaN."""
+    return [
+        number
+        if (number := row["number"]) is not None
+        else categories[row["text"]]
+        if row["data_type"] == "CATEGORICAL"
+        else math.nan
         for row in chunk
     ]
-    return pl.Series(np.array(values, np.float64))
-
-
-def _times(chunk: list[Data]) -> pl.Series:
-    times = map(datetime.timestamp, map(itemgetter("timestamp"), chunk))
-    return pl.Series(np.fromiter(times, np.float64, len(chunk)))
 
 
 def _texts(chunk: list[Data]) -> list[str | None]:

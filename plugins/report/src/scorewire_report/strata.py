@@ -1,7 +1,6 @@
 """Groups of items by a judge's value: for drawing items to rate, and for weighing the ratings."""
 
 import numpy as np
-from scipy import stats
 
 from scorewire_report.data import MAX_VALUES
 from scorewire_report.measures import Codes, Values, coded
@@ -59,7 +58,9 @@ def untypicality(judged: Values, rated: Codes, *, ordered: bool) -> float:
         np.maximum(shares * (1 - shares), 1e-12) * fraction
     )
     found = 0.0
-    if (off > 3).any():  # the exact test is slow, and rare strata need it
+    if (off > 3).any():  # rare strata need the exact test, which is slow to import
+        from scipy import stats
+
         below = stats.hypergeom.cdf(seen, total, sizes, count)
         above = stats.hypergeom.sf(seen - 1, total, sizes, count)
         found = np.max(off * (np.minimum(below, above) < 0.0005 / len(sizes)))
