@@ -35,8 +35,8 @@ class Bootstrap:
         random = np.random.default_rng(0)
         is_real, rows = items < real, np.bincount(items)
         self._own = is_real.astype(np.float64)
+        rated = np.bincount(strata[:real], minlength=len(sizes))
         if reweight:
-            rated = np.bincount(strata[:real], minlength=len(sizes))
             self._own *= (sizes / np.maximum(rated, 1))[strata[items]]
 
         contents = np.zeros(len(strata), np.int64)
@@ -49,6 +49,10 @@ class Bootstrap:
         self._units = units[items]
 
         stratum = strata[np.unique(units, return_index=True)[1]]
+        # A bootstrap of n items varies as if there were n + 1, where n - 1 is right.
+        thinning = np.maximum(rated - 2, 0.25) / np.maximum(rated, 1)
+        shapes[:-pseudo] *= thinning[stratum[:-pseudo]]
+        scales[:-pseudo] /= thinning[stratum[:-pseudo]]
         # A tiny shape can underflow to 0, which would leave an unrated stratum with no weight.
         weights = random.standard_gamma(shapes, (_DRAWS, len(shapes))) * scales + 1e-200
         weights[_DRAWS // 2 :, -pseudo:] *= 1e-9  # they still fill a stratum that nobody rated
