@@ -39,7 +39,7 @@ def test_help_loads_nothing_heavy():
         "main(['--help'], standalone_mode=False); print('scorewire_report' in sys.modules)\n"
         "main(['report', '--help'], standalone_mode=False); print('numpy' in sys.modules)"
     )
-    assert all(f"\n  {name}  " in shown for name in ("compare", "report", "sample"))
+    assert "compare, report, sample  Tell whether a judge" in shown
     assert shown.splitlines().count("False") == 2
 
 

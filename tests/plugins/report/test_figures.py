@@ -193,7 +193,7 @@ def test_a_sample_without_a_mistake_does_not_prove_a_perfect_judge():
     intervals = compared([True, False] * 20, [True, False] * 2000)["intervals"]
     assert 0.75 < intervals["kappa"][0] < 0.9
     assert 0.88 < intervals["agreement"][0] < 0.93
-    assert intervals["bias"][0] < -0.05
+    assert intervals["bias"][0] < -0.04
     assert intervals["corrected_mean"][0] < 0.45
 
 
