@@ -83,7 +83,9 @@ class Bootstrap:
 def estimate(figures: Values) -> Estimate:
     """From a figure as `Bootstrap` lays it out."""
     halves = (half[np.isfinite(half)] for half in np.split(figures[1:], 2))
-    ends = [np.quantile(half, [0.025, 0.975]) for half in halves if len(half)] or [np.nan]
+    ends = [np.quantile(half, [0.025, 0.975]) for half in halves if len(half)]
+    if not ends:
+        return Estimate(float(figures[0]))
     return Estimate(float(figures[0]), float(np.min(ends)), float(np.max(ends)))
 
 
