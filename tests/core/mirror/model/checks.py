@@ -28,10 +28,9 @@ async def an_outage_held_the_cursor(world):
     if world.head_at_outage is None:
         return
     position = await world.workspace.cursor(CURSOR)
-    facts = world.oracle.facts.values()
     # It may pass a few to reach a delete that lies behind them.
-    after = max([world.head_at_outage, *(fact.seq for fact in facts if not fact.for_backend)])
-    for fact in facts:
+    after = max(world.head_at_outage, world.oracle.last_delete)
+    for fact in world.oracle.facts.values():
         if fate_of(fact.value) == PLAIN and not fact.is_pulled:
             assert not after < fact.seq <= position, f"{fact.value} was passed during an outage"
 

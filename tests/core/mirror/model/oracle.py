@@ -20,7 +20,7 @@ class Fact:
     slot: tuple[str, str, str]
     values: list[str] = field(default_factory=list)
     seq: int = 0
-    """The head just after its last change."""
+    """The head just after its last value was stored."""
     is_removed: bool = False
     is_pruned: bool = False
     is_pulled: bool = False
@@ -41,6 +41,8 @@ class Oracle:
     """Values of which no trace may be left."""
     in_doubt: set[str] = field(default_factory=set)
     """Ids that went wrong unseen by the mirror. Their next change or a repair puts them right."""
+    last_delete: int = 0
+    """The seq of the last change that calls for a delete."""
 
     def put(self, score_id, slot, value, seq):
         assert self.id_of(slot) in (None, score_id), f"an edit changed the id of {slot}"
@@ -50,10 +52,12 @@ class Oracle:
         fact.seq, fact.is_pruned = seq, False
         if fate_of(value) == PLAIN:
             self.in_doubt.discard(score_id)
+        elif fate_of(value) == WITHHELD:
+            self.last_delete = seq
 
     def remove(self, score_id, seq):
         if score_id and not self.facts[score_id].is_removed:
-            self.facts[score_id].is_removed, self.facts[score_id].seq = True, seq
+            self.facts[score_id].is_removed, self.last_delete = True, seq
             self.in_doubt.discard(score_id)
 
     def id_of(self, slot):
