@@ -157,4 +157,6 @@ def _reading_damaged_text(connection: sqlite3.Connection) -> Iterator[None]:
 
 @lru_cache(maxsize=256)
 def _with_rows(sql: str, rows: int, columns: int) -> str:
+    # An error ends the transaction anyway, so SQLite need keep no journal to undo one statement.
+    sql = sql.replace("INSERT INTO", "INSERT OR ROLLBACK INTO")
     return sql.format(rows=",".join([f"({','.join('?' * columns)})"] * rows))

@@ -123,7 +123,7 @@ def judgement_row(
         hash_of(new.evaluator),
         hash_of(new.version),
         hash_of(session_id),
-        source_hashes(new.source),
+        source_hashes(new.source) if new.source else "",
         hash_of(trace_id),
     )
 
@@ -138,26 +138,12 @@ def score_row(
     value: Value,
     pulled_by: str | None = None,
 ) -> ScoreState:
-    text, number = (
-        (value.value, None) if isinstance(value.value, str) else (None, float(value.value))
-    )
-    size = len(text or "") + len(value.explanation or "") + len(judgement.source)
-    return ScoreState(
-        judgement.workspace,
-        key,
-        judgement.number,
-        position,
-        "live",
-        score_id,
-        name,
-        revision,
-        value.data_type,
-        number,
-        text,
-        *value[2:],
-        pulled_by,
-        size,
-    )
+    score, data_type, explanation, confidence, minimum, maximum = value
+    text, number = (score, None) if isinstance(score, str) else (None, float(score))
+    size = len(text or "") + len(explanation or "") + len(judgement.source)
+    place = judgement.workspace, key, judgement.number, position
+    said = data_type, number, text, explanation, confidence, minimum, maximum
+    return ScoreState._make((*place, "live", score_id, name, revision, *said, pulled_by, size))
 
 
 def removed_row(state: ScoreState, position: int) -> ScoreState:
@@ -188,7 +174,9 @@ def _row_mark(new: Content) -> str:
 
 def row_mark(content_digest: bytes, timestamp: datetime | None) -> str:
     """What stands for a file's row in a judgement's `imported`."""
-    return f"{digest(content_digest + to_json(_seconds(timestamp))).hex()[:12]} "
+    if timestamp:
+        content_digest = digest(content_digest + to_json(timestamp.timestamp()))
+    return f"{content_digest[:6].hex()} "
 
 
 def _imported(old: Judgement | None, new: Content) -> str | None:

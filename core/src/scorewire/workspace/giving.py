@@ -62,60 +62,57 @@ def store(
         return outcomes if importing else [_with_envelope(writer, each) for each in outcomes]
 
 
-def _give(writer: Writer, draft: Draft, first_slots: dict[str, _Slot], importing: bool) -> Outcome:
+def _give(writer: Writer, draft: Draft, slots: dict[str, _Slot], importing: bool) -> Outcome:
+    """`slots` holds the first id of each possible field, which is all that new feedback needs."""
     identity = draft.identity
     last = writer.latest(identity.key)  # which may have been withdrawn
     current = last if last and last.state not in GONE else None
     revisions: dict[str, int] = from_json(current.revisions) if current else {}
     generations: dict[str, int] = from_json(last.generations) if last else {}
-    slots = _slots(writer, identity, [*first_slots, *revisions], first_slots, generations)
-    recorded = _recorded_under(writer, slots.values(), current)
+    recorded: list[Judgement] = []
+    if last or writer.has_any_score([slot.key for slot in slots.values()]):
+        slots = _slots(writer, identity, [*slots, *revisions], generations)
+        recorded = _recorded_under(writer, slots.values(), current)
+        for field, slot in slots.items():
+            if slot.state:  # a repair may have raised the revision
+                revisions[field] = max(slot.state.revision, revisions.get(field, 0))
     earlier = [current, *recorded] if current else recorded
     content = _content(draft, current, earlier, importing)
     if last and (outcome := without_change(writer, last, content)):
         return outcome
-    if (
-        importing and not earlier and generations
-    ):  # `record` stored these ids, and they were removed
+    if importing and generations and not earlier:  # `record` had these ids, and they were removed
         return Outcome("left_withdrawn")
 
-    times = [time for judgement in earlier if (time := first_time(judgement))]
-    timestamp = min(times, default=None) or draft.timestamp or writer.now
-    for field, slot in slots.items():
-        if slot.state:  # a repair may have raised the revision
-            revisions[field] = max(slot.state.revision, revisions.get(field, 0))
-    emptied = [field for field in revisions if field not in draft.values]
+    timestamp = draft.timestamp or writer.now
+    if earlier:
+        timestamp = min(filter(None, map(first_time, earlier)), default=timestamp)
+    emptied = {field: slots[field] for field in revisions if field not in draft.values}
+    for field in emptied:
+        generations[field] = generations.get(field, 0) + 1
     revisions = {field: revisions.get(field, -1) + 1 for field in draft.values}
-    generations.update({field: generations.get(field, 0) + 1 for field in emptied})
+    start = writer.position()
     judgement = judgement_row(
         writer,
         last,
         content,
-        writer.position(),
+        start,
         timestamp,
         key=identity.key,
         revisions=to_json(revisions).decode(),
-        generations=to_json(generations).decode(),
+        generations=to_json(generations).decode() if generations else "{}",
     )
-    scores = [
-        score_row(
-            judgement,
-            writer.position(place),
-            slots[field].key,
-            slots[field].id,
-            f"{identity.type_name}.{field}",
-            revisions[field],
-            value,
-        )
-        for place, (field, value) in enumerate(draft.values.items())
-    ]
-    removed = _removed_rows(writer, judgement, {f: slots[f] for f in emptied}, len(scores))
+    scores, in_event = [], []
+    for position, (field, value) in enumerate(draft.values.items(), start):
+        (score_id, key, _), name = slots[field], f"{identity.type_name}.{field}"
+        scores.append(score_row(judgement, position, key, score_id, name, revisions[field], value))
+        in_event.append(_field_score(score_id, name, revisions[field], value))
+    removed = _removed_rows(writer, judgement, emptied, len(scores)) if emptied else []
     event = {
         "type": f"{content.kind}_given",
         **_naming(judgement),
         "value": draft.model,
         "timestamp": timestamp,
-        "scores": list(map(_field_score, scores, draft.values.values())),
+        "scores": in_event,
     }
     if content.source:
         event["source"] = content.source
@@ -149,7 +146,7 @@ def _withdraw(writer: Writer, withdrawal: Withdrawal) -> Outcome:
         trace_hash=hash_of(identity.trace_id),
         session_hash=hash_of(old.session_id or identity.session_id),
     )
-    slots = _slots(writer, identity, from_json(old.revisions), {}, from_json(old.generations))
+    slots = _slots(writer, identity, from_json(old.revisions), from_json(old.generations))
     removed = _removed_rows(writer, named, slots, 0)
     seq, envelope = writer.append(identity.actor, withdrawal_event(named, removed))
     writer.save(without_fields(named, list(slots), seq)._replace(state="removed"), removed)
@@ -181,24 +178,19 @@ def without_fields(judgement: Judgement, fields: Sequence[str], seq: int) -> Jud
 
 
 def _first_slots(draft: Draft) -> dict[str, _Slot]:
-    ids = {field: draft.identity.score_id(field) for field in draft.possible_fields}
-    return {field: _Slot(score_id, key_of(score_id)) for field, score_id in ids.items()}
+    id_of = draft.identity.score_id
+    return {f: _Slot(score_id := id_of(f), key_of(score_id)) for f in draft.possible_fields}
 
 
 def _slots(
     writer: Writer,
     identity: Identity,
     fields: Iterable[str],
-    first_slots: dict[str, _Slot],
     generations: dict[str, int],
 ) -> dict[str, _Slot]:
     """Each field's present id. `generations` is brought up to date."""
     slots = {}
     for field in dict.fromkeys(fields):
-        first = None if field in generations else first_slots.get(field)
-        if first and writer.score(first.key) is None:  # the usual case: a score that is new
-            slots[field] = first
-            continue
         generation, *slot = writer.usable_id(
             partial(identity.score_id, field), generations.get(field, 0)
         )
@@ -291,13 +283,13 @@ def _naming(judgement: Judgement) -> dict[str, str]:
     return {name: part for name, part in parts.items() if part is not None}
 
 
-def _field_score(row: ScoreState, value: Value) -> dict[str, Any]:
+def _field_score(score_id: str, name: str, revision: int, value: Value) -> dict[str, Any]:
     score = {
-        "id": row.id,
-        "name": row.name,
+        "id": score_id,
+        "name": name,
         "value": value.value,
         "data_type": value.data_type,
-        "revision": row.revision,
+        "revision": revision,
     }
     if value.explanation is not None:
         score["explanation"] = value.explanation

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
-from uuid import uuid4
 
 from pydantic_core import to_json
 
+from scorewire.mapping.ids import random_id
 from scorewire.storage.dialect import Transaction
 from scorewire.workspace.database import PLACES, SAVE_LOG, Database, Log, chunks
 from scorewire.workspace.hashes import hash_of, key_of
@@ -79,6 +79,10 @@ class Writer:
             self.load_scores([key])
         return self._scores[key]
 
+    def has_any_score(self, keys: Iterable[bytes]) -> bool:
+        """These keys must have been given to `writing`."""
+        return any(map(self._scores.__getitem__, keys))
+
     def load_judgements(self, numbers: Iterable[int]) -> None:
         if wanted := [number for number in numbers if number not in self._judgements]:
             queries = [judgements_by("number", self.workspace, some) for some in chunks(wanted)]
@@ -110,27 +114,45 @@ class Writer:
     def append(self, actor: str | None, event: Mapping[str, Any]) -> tuple[int, str]:
         """Returns the seq and the envelope's text."""
         self.head += 1
-        envelope = {"seq": self.head, "id": uuid4(), "ts": self.now, "actor": actor, "event": event}
-        text, name_hash = to_json(envelope).decode(), hash_of(event.get("name"))
+        envelope = {
+            "seq": self.head,
+            "id": random_id(),
+            "ts": self.now,
+            "actor": actor,
+            "event": event,
+        }
+        text = to_json(envelope).decode()
+        name_hash = hash_of(event["name"]) if "name" in event else None
         self._events.append((self.workspace, self.head, self.clock, event["type"], name_hash, text))
         return self.head, text
 
     def save(self, judgement: Judgement, scores: Iterable[ScoreState] = ()) -> None:
-        old = self._judgements.get(judgement.number)
+        number, old = judgement.number, self._judgements.get(judgement.number)
         if old and old.has_events and old.seq != judgement.seq:
             self._versions.append(old.as_version())
-        self._judgements[judgement.number] = self._changed_judgements[judgement.number] = judgement
+        is_new = number in self._new_judgements or (not old and number >= self.position())
+        waiting = self._new_judgements if is_new else self._changed_judgements
+        self._judgements[number] = waiting[number] = judgement
         if judgement.key:
-            self._numbers[judgement.key] = judgement.number
+            self._numbers[judgement.key] = number
         for score in scores:
-            self._scores[score.key] = self._changed_scores[score.key] = score
+            is_new = self._scores.get(score.key, score) is None or score.key in self._new_scores
+            (self._new_scores if is_new else self._changed_scores)[score.key] = score
+            self._scores[score.key] = score
 
     def flush(self) -> None:
+        """Rows that are known to be new get a plain INSERT, which costs far less than an upsert."""
         insert = self.transaction.insert
-        insert(SAVE_EVENTS, self._events)
-        insert(SAVE_JUDGEMENTS, list(self._changed_judgements.values()))
-        insert(SAVE_VERSIONS, self._versions)
-        insert(SAVE_SCORES, list(self._changed_scores.values()))
+        for sql, rows in (
+            (SAVE_EVENTS, self._events),
+            (SAVE_JUDGEMENTS, self._changed_judgements.values()),  # first, to free their keys
+            ("INSERT INTO judgements VALUES {rows}", self._new_judgements.values()),
+            (SAVE_VERSIONS, self._versions),
+            (SAVE_SCORES, self._changed_scores.values()),
+            ("INSERT INTO score_states VALUES {rows}", self._new_scores.values()),
+        ):
+            if rows:
+                insert(sql, list(rows))
         if (log := (self.workspace, self.head, *self.log[2:])) != self._saved_log:
             insert(SAVE_LOG, [log])
             self._saved_log = Log(*log)
@@ -163,3 +185,5 @@ class Writer:
         self._versions: list[tuple[Any, ...]] = []
         self._changed_judgements: dict[int, Judgement] = {}
         self._changed_scores: dict[bytes, ScoreState] = {}
+        self._new_judgements: dict[int, Judgement] = {}
+        self._new_scores: dict[bytes, ScoreState] = {}
