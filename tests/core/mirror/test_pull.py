@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.core.mirror.sinks import alter
 from tests.support.backends import ReadableSink
 from tests.support.databases import back_up
@@ -41,3 +43,25 @@ async def test_giving_again_takes_over_what_a_pull_brought_back(workspace, datab
     await workspace.give(Review(rating=5), actor="alice", session_id="session-0")
     await quick_mirror(workspace, sink).drain()
     assert ([(s.id, s.value) for s in workspace.find_sync()], sink.values) == ([(own, 5)], [5])
+
+
+async def test_a_pulled_score_that_was_pruned_is_taken_again_only_once_edited(workspace):
+    sink = ReadableSink()
+    sink.held["theirs"] = a_score("theirs")
+    mirror = quick_mirror(workspace, sink)
+    await mirror.pull()
+    await mirror.drain()
+    assert await workspace.prune(before=datetime(2100, 1, 1, tzinfo=UTC)) == 1
+    assert await mirror.pull() == 0
+    alter(sink, "theirs", value=1.0)
+    assert (await mirror.pull(), [score.value for score in workspace.find_sync()]) == (1, [1])
+
+
+@pytest.mark.parametrize(("destination", "sent"), [("old", 0), ("new", 1)])
+async def test_a_dropped_cursors_name_can_serve_another_backend(workspace, destination, sent):
+    old, again = ReadableSink(), ReadableSink()
+    old.destination, again.destination = "old", destination
+    old.held["theirs"] = a_score("theirs")
+    await quick_mirror(workspace, old).pull()
+    await workspace.drop_cursor("test")
+    assert (await quick_mirror(workspace, again).drain()).delivered == sent

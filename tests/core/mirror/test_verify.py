@@ -15,7 +15,7 @@ from scorewire import (
     TargetsMissing,
     without_text,
 )
-from tests.core.mirror.sinks import alter
+from tests.core.mirror.sinks import FetchingSink, alter, mirror_of
 from tests.support.backends import ByRevision, ReadableSink
 from tests.support.samples import (
     QUICK,
@@ -139,10 +139,6 @@ async def test_a_leftover_is_found_after_erasing_and_pruning(workspace, recorded
     assert await mirror.pull() == 0
     assert (await mirror.verify(repair=True)).leftover == 1
     assert sink.held == {}
-    sink.held = {
-        i: s.model_copy(update={"source": {"workspace_id": "x"}}) for i, s in before.items()
-    }
-    assert (await mirror.verify(repair=True)).leftover == 0
 
 
 async def test_since_limits_both_sides(workspace):
@@ -220,3 +216,22 @@ async def test_what_is_older_than_the_sink_can_see_is_not_checkable_and_never_re
 
 async def test_pull_warns_that_the_sink_sees_only_so_far_back(workspace, command):
     assert "cannot pull scores from before" in command("pull", "test", sink=ShortSighted())
+
+
+async def test_an_erased_score_from_another_workspace_is_not_overlooked(workspace):
+    sink = ReadableSink()
+    sink.held["theirs"] = a_score("theirs", source={"workspace_id": "app", "actor": "zoe"})
+    mirror = quick_mirror(workspace, sink)
+    await mirror.pull()
+    await workspace.erase(actor="zoe")
+    assert (await mirror.verify()).awaiting_delete == 1
+
+
+async def test_the_old_value_of_a_withheld_edit_must_be_gone(workspace):
+    sink = FetchingSink()
+    sink.ignores_deletes = True
+    mirror = mirror_of(workspace, sink, transform=lambda score: None if score.value == 1 else score)
+    for rating in (2, 1):
+        await workspace.give(Review(rating=rating), actor="zoe", session_id="s")
+        await mirror.drain()
+    assert (await mirror.verify()).awaiting_delete == 1

@@ -85,7 +85,7 @@ def test_unused_columns_are_named_once_and_a_mapped_header_wins(import_file):
     assert {score["session_id"] for score in imported.scores} == {"s1"}
 
 
-async def test_export_holds_the_standing_scores_of_people_and_evaluators(run):
+async def test_export_holds_the_current_scores_of_people_and_evaluators(run):
     with open_workspace("scorewire.db") as workspace:
         for actor, review in [("ann", Review(rating=1, reason="old")), ("bob", Review(rating=2))]:
             await workspace.give(review, actor=actor, session_id="s")
@@ -97,7 +97,8 @@ async def test_export_holds_the_standing_scores_of_people_and_evaluators(run):
     assert (
         " ".join(rows[0])
         == "id name value data_type trace_id span_id session_id timestamp metadata"
-        " explanation subject"
+        " explanation subject workspace number text minimum maximum actor evaluator version"
+        " confidence updated_at source"
     )
     assert [row["value"] for row in rows] == ["5.0", "false", "-1.5", "8.0"]
     assert json.loads(rows[2]["metadata"]) == {"evaluator": "judge"}

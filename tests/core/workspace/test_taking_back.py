@@ -358,3 +358,30 @@ def test_a_damaged_event_is_erased_all_the_same(tmp_path):
             workspace.get_sync(Review, **ZOE)
         assert workspace.erase_sync(actor=ZOE["actor"]) == 2
         assert found_in(path, *HERS) == []
+
+
+@pytest.mark.parametrize("added", [{"session_id": "s"}, {"source": {"tenant": "acme"}}])
+async def test_erasing_a_field_takes_the_versions_from_before_it_matched(workspace, added):
+    for extra in ({}, added):
+        await workspace.give(Review(rating=1, reason="her words"), **ZOE, **extra)
+    assert await workspace.erase(name="review.reason", **added) == 1
+    assert "her words" not in str(await workspace.read())
+
+
+async def test_a_source_that_an_edit_leaves_out_is_erased_by_after_a_prune(workspace):
+    await workspace.give(Review(rating=1), **ZOE, source={"tenant": "acme"})
+    await workspace.prune(before=datetime(2100, 1, 1, tzinfo=UTC), undelivered=True)
+    for rating in (2, 3):
+        await workspace.give(Review(rating=rating), **ZOE)
+    sink = ScriptedSink()
+    await quick_mirror(workspace, sink).drain()
+    assert ["tenant" in score.source for score in sink.held.values()] == [False]
+    assert await workspace.erase(source={"tenant": "acme"}) == 1
+
+
+async def test_a_verdict_keeps_the_source_of_the_recorded_scores_that_it_replaces(workspace):
+    verdict = Verdict(value=Review(rating=1), evaluator="judge", version="1")
+    source = {"source": {"tenant": "acme"}}
+    await workspace.record([s.model_copy(update=source) for s in scores(verdict, session_id="s")])
+    await workspace.judge(verdict, session_id="s")
+    assert await workspace.erase(**source) == 1

@@ -127,9 +127,14 @@ class Channel:
         announce_write(self.database)
         return view
 
+    @property
+    def origins(self) -> list[str]:
+        """What `pulled_by` holds for this backend: the cursor, or where a dropped one sent to."""
+        return [name for name in (self.name, self.outlet.destination) if name]
+
     def is_source_of(self, job: Job) -> bool:
         """Whether the score was pulled from this cursor's backend, and so is never sent there."""
-        return job.pulled_by == self.name
+        return job.pulled_by in self.origins
 
     def create(self, view: View) -> None:
         if not view.rows.exists:

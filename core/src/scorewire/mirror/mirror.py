@@ -251,7 +251,7 @@ class FeedbackMirror:
             self._channel.bind_transforms(view.cursor)
 
     def _keep_pulled(self, scores: list[Score]) -> int:
-        store = partial(record, self._channel.database, pulled_by=self._channel.name)
+        store = partial(record, self._channel.database, origins=self._channel.origins)
         try:
             outcomes = store(scores)
         except ScoresRejected as error:

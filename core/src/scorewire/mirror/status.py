@@ -132,12 +132,13 @@ def _count_unconfirmed(rows: CursorRows) -> int:
     [(count,)] = rows.transaction.query(
         "SELECT count(*) FROM score_states AS s INDEXED BY scores_by_position WHERE s.workspace = ?"
         " AND s.position > ? AND s.position <= ? AND s.state = 'live'"
-        " AND coalesce(s.pulled_by, '') <> ? AND NOT EXISTS (SELECT 1 FROM retries AS r"
+        " AND coalesce(s.pulled_by, '') NOT IN (?, ?) AND NOT EXISTS (SELECT 1 FROM retries AS r"
         " WHERE r.key = s.key AND r.workspace = s.workspace AND r.cursor = ?)",
         cursor.workspace,
         cursor.confirmed,
         cursor.sent,
         cursor.name,
+        cursor.destination or cursor.name,
         cursor.name,
     )
     return int(count)

@@ -134,9 +134,7 @@ class Comparison:
             self._file.execute(f"INSERT OR IGNORE INTO listed VALUES {rows}", positions)
         for job in jobs:
             held = theirs.pop(job.key)
-            # Verdicts have the same ids in every workspace.
-            is_anothers = job.is_gone and held.source.get("workspace_id", workspace) != workspace
-            if not (is_anothers or (job.score.id and job.position in repeated)):
+            if not (job.score.id and job.position in repeated):
                 self._check(job, held)
         if view.log.restores:
             ours = (s.source.get("workspace_id") == workspace for s in theirs.values())
@@ -185,8 +183,10 @@ class Comparison:
             ours = job.score  # if the transform fails, the score is set aside
             with suppress(InvalidValue):
                 ours = self._outlet.outgoing(job.score, is_recorded=job.is_recorded)
-            if ours is None and not (theirs and is_owed):
-                return
+            if ours is None:  # withheld, so only a delete of its earlier value can be owed
+                is_owed = is_owed or retry is not None
+                if not (theirs and is_owed):
+                    return
         if is_owed and (ours or theirs):
             self.counts["undelivered" if ours else "awaiting_delete"] += 1
             if is_unsent and self._is_served:

@@ -77,8 +77,8 @@ def load_plugin(name: str) -> tuple[PluginInfo, pluggy.PluginManager]:
     except pluggy.PluginValidationError as error:
         raise PluginError(
             f"{info} is not valid: {' '.join(str(error).split())}. The hooks are "
-            "scorewire_sink(options), scorewire_config_store(options), scorewire_storage(url) "
-            "and scorewire_command()"
+            "scorewire_sink(options), scorewire_config_store(options), scorewire_storage(url), "
+            "scorewire_reader(path, options) and scorewire_command()"
         ) from error
     return info, manager
 

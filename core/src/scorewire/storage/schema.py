@@ -98,7 +98,7 @@ CREATE TABLE score_states (
     confidence DOUBLE PRECISION,
     minimum DOUBLE PRECISION,
     maximum DOUBLE PRECISION,
-    pulled_by {text},                       -- the cursor from whose backend it came
+    pulled_by {text},                       -- the cursor (once dropped, the backend) that it came from
     size INTEGER NOT NULL,                  -- of its texts, to bound a page's memory
     PRIMARY KEY (key, workspace)
 );

@@ -265,6 +265,12 @@ class CursorRows:
         )
 
     def drop(self) -> None:
+        if self.cursor.destination:  # the name may next be used for another backend
+            self.transaction.execute(
+                "UPDATE score_states SET pulled_by = ? WHERE workspace = ? AND pulled_by = ?",
+                self.cursor.destination,
+                *self._own,
+            )
         self.transaction.execute(f"DELETE FROM retries {_BY_DUE}", *self._own)
         self.transaction.execute("DELETE FROM cursors WHERE workspace = ? AND name = ?", *self._own)
 

@@ -15,6 +15,9 @@ from scorewire.workspace.writer import Writer
 Effect = Literal["new", "edited", "unchanged", "left_withdrawn", "outdated"]
 """The last two are for a file's rows, which never undo a removal or a later edit."""
 
+BAR = "|"
+"""In `imported`: the rows before it were overruled by an edit or an erase, and never return."""
+
 
 class Outcome(NamedTuple):
     effect: Effect
@@ -71,10 +74,10 @@ def without_change(writer: Writer, old: Judgement, new: Content) -> Outcome | No
         return None
     if old.state in GONE or old.imported is None:
         return Outcome("left_withdrawn")
-    was_imported_before_an_edit = not old.is_imported and _row_mark(new) in old.imported
+    barred = old.imported.rpartition(BAR)[0] if old.is_imported else old.imported
     time = _seconds(new.timestamp)
     is_older = time is not None and old.given_at is not None and time < old.given_at
-    return Outcome("outdated") if was_imported_before_an_edit or is_older else None
+    return Outcome("outdated") if _row_mark(new) in barred or is_older else None
 
 
 def judgement_row(
@@ -183,4 +186,4 @@ def _imported(old: Judgement | None, new: Content) -> str | None:
     marks = old.imported if old else ""
     if marks is None or not new.is_imported or (mark := _row_mark(new)) in marks:
         return marks
-    return marks + mark
+    return marks + (BAR if marks and old and not old.is_imported else "") + mark

@@ -41,14 +41,18 @@ def without_text(judgement: Judgement) -> Judgement:
 
 def take_events(writer: Writer, judgements: Sequence[Judgement]) -> list[tuple[int, int]]:
     """The number and seq of each of the judgements' events, which `versions` then forgets."""
+    earlier = take_earlier_events(writer, [judgement.number for judgement in judgements])
+    return earlier + [(each.number, each.seq) for each in judgements if each.has_events]
+
+
+def take_earlier_events(writer: Writer, numbers: Sequence[int]) -> list[tuple[int, int]]:
     writer.flush()
-    numbers = [judgement.number for judgement in judgements]
     theirs = f"FROM versions WHERE workspace = ? AND judgement IN ({marks(numbers)})"
     earlier = writer.transaction.query(
         f"SELECT judgement, seq {theirs}", writer.workspace, *numbers
     )
     writer.transaction.execute(f"DELETE {theirs}", writer.workspace, *numbers)
-    return earlier + [(each.number, each.seq) for each in judgements if each.has_events]
+    return earlier
 
 
 def strike(

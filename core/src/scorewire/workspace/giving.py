@@ -17,6 +17,7 @@ from scorewire.workspace.editing import (
     ids_after_edit,
     judgement_row,
     removed_row,
+    row_mark,
     score_row,
     without_change,
 )
@@ -77,10 +78,10 @@ def _give(writer: Writer, draft: Draft, slots: dict[str, _Slot], importing: bool
             if slot.state:  # a repair may have raised the revision
                 revisions[field] = max(slot.state.revision, revisions.get(field, 0))
     earlier = [current, *recorded] if current else recorded
-    content = _content(draft, current, earlier, importing)
+    content = _content(draft, earlier, importing)
     if last and (outcome := without_change(writer, last, content)):
         return outcome
-    if importing and generations and not earlier:  # `record` had these ids, and they were removed
+    if importing and generations and not last:  # `record` had these ids, and some were removed
         return Outcome("left_withdrawn")
 
     timestamp = draft.timestamp or writer.now
@@ -101,6 +102,8 @@ def _give(writer: Writer, draft: Draft, slots: dict[str, _Slot], importing: bool
         revisions=to_json(revisions).decode(),
         generations=to_json(generations).decode() if generations else "{}",
     )
+    if earlier and draft.source is None:
+        judgement = _with_pruned_source(judgement, earlier[0])
     scores, in_event = [], []
     for position, (field, value) in enumerate(draft.values.items(), start):
         (score_id, key, _), name = slots[field], f"{identity.type_name}.{field}"
@@ -146,6 +149,8 @@ def _withdraw(writer: Writer, withdrawal: Withdrawal) -> Outcome:
         trace_hash=hash_of(identity.trace_id),
         session_hash=hash_of(old.session_id or identity.session_id),
     )
+    if old.digest and old.imported is not None:  # a file that holds it must not bring it back
+        named = named._replace(imported=old.imported + row_mark(old.digest, None))
     slots = _slots(writer, identity, from_json(old.revisions), from_json(old.generations))
     removed = _removed_rows(writer, named, slots, 0)
     seq, envelope = writer.append(identity.actor, withdrawal_event(named, removed))
@@ -208,9 +213,7 @@ def _recorded_under(
     return [each for each in map(writer.judgement, numbers) if each.kind == "recorded"]
 
 
-def _content(
-    draft: Draft, old: Judgement | None, earlier: list[Judgement], importing: bool
-) -> Content:
+def _content(draft: Draft, earlier: list[Judgement], importing: bool) -> Content:
     identity = draft.identity
     ids = identity.trace_id, identity.span_id, identity.session_id
     for judgement in earlier:
@@ -223,7 +226,7 @@ def _content(
         ids = kept
     source = draft.source
     if source is None:
-        source = from_json(old.source) if old else {}
+        source = from_json(earlier[0].source) if earlier else {}
     judge = identity.judge
     return Content(
         "verdict" if judge else "feedback",
@@ -238,6 +241,13 @@ def _content(
         draft.digest,
         importing,
     )
+
+
+def _with_pruned_source(judgement: Judgement, old: Judgement) -> Judgement:
+    """A source of which only hashes are left still answers filters, and stays in backends."""
+    if old.source != "{}" or not old.source_hashes:
+        return judgement
+    return judgement._replace(source_hashes=old.source_hashes, dropped_keys="[]")
 
 
 def _removed_rows(

@@ -94,7 +94,9 @@ def _plan(database: Database, before: datetime, undelivered: bool) -> _Plan:
         last_old = database.log(transaction).head if first_new is None else first_new - 1
         horizon, owed, owed_seqs, held_back = last_old, set(), set(), {}
         for rows in cursors:
-            passed = min(last_old, seq_passed(rows.cursor.confirmed))
+            # A call that lands late can only be put right while the score is known.
+            reached = min([rows.cursor.confirmed, *(place for _, place in rows.cursor.late_calls)])
+            passed = min(last_old, seq_passed(reached))
             unsettled = _unsettled(rows)
             seqs = {seq for _, seq in unsettled if seq <= passed}
             if held := len(seqs) + _count_events(transaction, workspace, passed, last_old):

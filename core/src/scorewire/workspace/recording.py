@@ -43,19 +43,19 @@ def record(
     scores: Iterable[Score],
     *,
     importing: bool = False,
-    pulled_by: str | None = None,
+    origins: Sequence[str] = (),
 ) -> dict[str, Outcome]:
     """Store all of the scores or none, and return the outcome for each id.
 
     What is imported or pulled never brings a removed id back. What is pulled never changes a
-    score that was not pulled from the same backend.
+    score that was not pulled from the same backend, which `origins` names.
     """
     latest, refused = _checked(scores)
     pages = list(chunks(latest, _SCORES_PER_EVENT))
     outcomes = {}
     with writing(database, (), [key_of(s.id) for s in latest[:_SCORES_PER_EVENT]]) as writer:
         for page in pages:
-            recorder = _Recorder(writer, importing, pulled_by)
+            recorder = _Recorder(writer, importing, origins)
             recorder.load(page)
             for score in page:
                 try:
@@ -101,10 +101,11 @@ def _checked(scores: Iterable[Score]) -> tuple[list[Score], dict[str, str]]:
 class _Recorder:
     """Gathers scores into as few events as their size allows."""
 
-    def __init__(self, writer: Writer, importing: bool, pulled_by: str | None) -> None:
+    def __init__(self, writer: Writer, importing: bool, origins: Sequence[str]) -> None:
         self._writer = writer
         self._importing = importing
-        self._pulled_by = pulled_by
+        self._origins = origins
+        self._pulled_by = origins[0] if origins else None
         self._scores: list[dict[str, Any]] = []
         self._bytes = 0
 
@@ -116,11 +117,8 @@ class _Recorder:
     def add(self, score: Score) -> Outcome:
         writer = self._writer
         state = writer.score(key := key_of(score.id))
-        if (
-            state
-            and self._pulled_by
-            and (state.pulled_by, state.state) != (self._pulled_by, "live")
-        ):
+        origins = self._origins
+        if state and origins and (state.state in GONE or state.pulled_by not in origins):
             return Outcome("unchanged")
         given_id = score.id
         if state and state.state in GONE:
@@ -129,7 +127,8 @@ class _Recorder:
             score, key, state = self._next_generation(score, self._owner(given_id, state))
         old = state and self._owner(given_id, state)
         content = self._content(given_id, score, state, old)
-        if old and self._pulled_by and is_same(old, content):  # so says the backend itself
+        is_pruned_as_is = old and old.state == "pruned" and old.digest in (content.digest, None)
+        if old and origins and (is_pruned_as_is or is_same(old, content)):
             return Outcome("unchanged")
         if old and (outcome := without_change(writer, old, content)):
             return outcome

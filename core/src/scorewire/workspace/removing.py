@@ -8,9 +8,15 @@ from pydantic_core import from_json
 
 from scorewire.workspace.cursors import cursor_names, open_cursor
 from scorewire.workspace.database import Database, chunks, give_way, marks
-from scorewire.workspace.editing import removed_row
+from scorewire.workspace.editing import BAR, removed_row
 from scorewire.workspace.filters import Where
-from scorewire.workspace.forgetting import scores_of_each, strike, take_events, without_text
+from scorewire.workspace.forgetting import (
+    scores_of_each,
+    strike,
+    take_earlier_events,
+    take_events,
+    without_text,
+)
 from scorewire.workspace.giving import withdrawal_event, without_fields
 from scorewire.workspace.rows import GONE, Judgement, ScoreState
 from scorewire.workspace.writer import Writer, writing
@@ -118,6 +124,9 @@ class Removal:
             earlier = [state for state in states if state.state in GONE and self._is_named(state)]
             removed = [state.without_value("erased") for state in earlier + removed]
         writer.save(judgement._replace(imported=None), removed)
+        if self._erasing:
+            number = judgement.number
+            strike(writer, take_earlier_events(writer, [number]), {number: states})
 
     def _erase_earlier_versions(self) -> None:
         """Those that match although the current version does not, or is spared."""
@@ -135,7 +144,11 @@ class Removal:
             if not versions:
                 return
             with writing(self._database) as writer:
-                strike(writer, versions, scores_of_each(writer, list({n for n, _ in versions})))
+                writer.load_judgements(numbers := list({number for number, _ in versions}))
+                strike(writer, versions, scores_of_each(writer, numbers))
+                for judgement in map(writer.judgement, numbers):
+                    if judgement.imported:
+                        writer.save(judgement._replace(imported=judgement.imported + BAR))
                 for version in versions:
                     writer.transaction.execute(
                         "DELETE FROM versions WHERE workspace = ? AND judgement = ? AND seq = ?",
