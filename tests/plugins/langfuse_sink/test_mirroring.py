@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from scorewire import ScorewireError, get_sink, open_workspace
-from tests.support.backups import admin_of
+from tests.support.databases import back_up
 from tests.support.commands import scorewire
 from tests.support.samples import TRACE, Review, a_score, many_scores, quick_mirror
 from tests.support.server import Reply
@@ -59,9 +59,9 @@ async def test_an_edit_after_an_unmarked_restore_wins(database, langfuse_sink, l
                     await eventually(lambda r=rating: list(langfuse.values.values()) == [r])
 
     await rate(1)
-    (admin := admin_of(database)).back_up()
+    restore = back_up(database)
     await rate(2, 3)
-    admin.restore()
+    restore()
     await rate(5)
 
 

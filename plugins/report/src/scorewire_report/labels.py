@@ -18,7 +18,6 @@ from scorewire_report.selection import Scored, Selection, latest
 from scorewire_report.strata import strata_of, untypicality
 
 _DRAW_EVENT = "scorewire_report.sample"
-_Result = TypeVar("_Result")
 Sampling = Literal["typical", "drawn", "chosen by the judge", "untypical"]
 
 
@@ -53,12 +52,12 @@ def record_draw(
 ) -> None:
     """The event holds digests and no ids, since `erase` does not reach such events."""
     data = {"name": series.name, "judge": series.judge if stratified else None, "items": digests}
-    _wait_for(workspace.append(_DRAW_EVENT, data))
+    workspace.append_sync(_DRAW_EVENT, data)
 
 
 def draws_in(workspace: Workspace, selection: Selection) -> list[Draw]:
     draws = []
-    for envelope in _wait_for(workspace.read(name=_DRAW_EVENT)):
+    for envelope in workspace.read_sync(name=_DRAW_EVENT):
         data = envelope.event.model_dump()["data"]
         its = [s for s in selection.tables if s.name == data["name"] and s.judge]
         selector = next((s for s in its if s.judge == tuple(data["judge"] or ())), None)
@@ -150,12 +149,6 @@ def study_of(judges: Sequence[Labels], ordered: bool, among: pl.Series | None = 
         pairs["person"].to_numpy(),
         reweight=bool(selectors),
     )
-
-
-def _wait_for(call: Coroutine[Any, Any, _Result]) -> _Result:
-    """In a thread of its own, because a notebook's thread already runs an event loop."""
-    with ThreadPoolExecutor() as pool:
-        return pool.submit(asyncio.run, call).result()
 
 
 def _is_rated(draw: Draw, series: Series, labels: Labels) -> bool:
