@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from scorewire import ScorewireError, get_sink, open_workspace
-from tests.support.databases import back_up
 from tests.support.commands import scorewire
+from tests.support.databases import back_up
 from tests.support.samples import TRACE, Review, a_score, many_scores, quick_mirror
 from tests.support.server import Reply
 from tests.support.waiting import eventually, following
