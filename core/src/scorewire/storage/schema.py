@@ -98,7 +98,7 @@ CREATE TABLE score_states (
     confidence DOUBLE PRECISION,
     minimum DOUBLE PRECISION,
     maximum DOUBLE PRECISION,
-    pulled_by {text},                       -- the cursor (once dropped, the backend) that it came from
+    pulled_by {text},                       -- a cursor, or its destination once it is dropped
     size INTEGER NOT NULL,                  -- of its texts, to bound a page's memory
     PRIMARY KEY (key, workspace)
 );
