@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 from functools import partial
+from statistics import median
 from typing import Annotated
 
 from pydantic import Field
@@ -42,12 +43,20 @@ async def to_langfuse(workspace, count, seconds_per_request, cursor):
         return await work.scores_per_second(count, drain, partial(work.scores_at, url))
 
 
+async def to_counting_sink(workspace, count, cursor):
+    sink = work.CountingSink()
+    drain = FeedbackMirror(workspace, sink, cursor=cursor).drain()
+    return await work.scores_per_second(count, drain, lambda: sink.count)
+
+
 async def one_caller(folder, count):
-    workspace, sink = open_workspace(f"{folder}/log.db"), work.CountingSink()
-    figures = {"give": await work.gives_per_second(partial(give, workspace), count)}
-    figures["langfuse"] = await to_langfuse(workspace, count, 0.02, "langfuse")
-    drain = FeedbackMirror(workspace, sink, cursor="counted").drain()
-    return figures | {"counted": await work.scores_per_second(count, drain, lambda: sink.count)}
+    """A drain takes a fraction of a second, so each is the median of five."""
+    workspace = open_workspace(f"{folder}/log.db")
+    return {
+        "give": await work.gives_per_second(partial(give, workspace), count),
+        "langfuse": median([await to_langfuse(workspace, count, 0.02, f"l{n}") for n in range(5)]),
+        "counted": median([await to_counting_sink(workspace, count, f"c{n}") for n in range(5)]),
+    }
 
 
 async def crowd(database, seconds):

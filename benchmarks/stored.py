@@ -34,7 +34,7 @@ def find(database, count):
         for name, first in ("trace_id", 0), ("session_id", 1):
             numbers = range(first, count - 8, max(count // 200, 1) * 2)
             wheres = [{name: about(number, count)[name]} for number in numbers]
-            figures[name] = median(wheres, 4 * work.SCORES_EACH)
+            figures[name] = median(wheres * 10, 4 * work.SCORES_EACH)
         by_name = "name" if hasattr(workspace, "rows") else "type_name"
         for label, name in ("evaluator", "evaluator"), ("name", by_name):
             figures[label] = median([{name: "helpfulness.absent"}] * 5, 0)

@@ -1,6 +1,7 @@
 """The work that every contender does, and how it is timed. It needs only the standard library."""
 
 import asyncio
+import gc
 import itertools
 import json
 import random
@@ -43,6 +44,7 @@ def peak_megabytes():
 
 
 async def timed(awaitable):
+    gc.collect()  # or the garbage of the step before would be charged to this one
     started = time.perf_counter()
     await awaitable
     return time.perf_counter() - started

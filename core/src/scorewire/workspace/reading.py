@@ -89,10 +89,10 @@ def scores(database: Database, where: Where) -> Matches[Score]:
 
 
 def rows(database: Database, where: Where) -> Matches[Row]:
-    return Matches(database, where, ", ".join(VIEW_COLUMNS), rows_from)
+    return Matches(database, where, ", ".join(VIEW_COLUMNS), _rows_from)
 
 
-def rows_from(found: Sequence[Sequence[Any]]) -> list[Row]:
+def _rows_from(found: Sequence[Sequence[Any]]) -> list[Row]:
     """From rows that start with the view's columns."""
     result, last, shared = [], None, {}
     for row in found:
