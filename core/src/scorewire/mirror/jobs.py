@@ -45,6 +45,7 @@ class Job:
     """Whole, and before any transform. A stub if it was pruned or erased."""
     is_recorded: bool
     has_earlier_value: bool
+    size: int
     retry: Retry | None = None
     """Its row in `retries`, if that is about its present value."""
 
@@ -97,7 +98,7 @@ def jobs_for(
     for page in pages_of_jobs(tables, log, list(by_key)):
         for job in page:
             job.retry = by_key.pop(job.key)
-            size += len(str(job.score.value)) + len(job.score.explanation or "")
+            size += job.size
         jobs += page
         if size > PAGE_BYTES:
             by_key.clear()
@@ -130,14 +131,14 @@ def keys_changed_between(tables: Transaction, log: Log, after: int, until: int) 
 def _jobs(log: Log, rows: list[Any]) -> list[Job]:
     jobs = []
     for score, row in zip(scores_from(log.workspace, rows), rows, strict=True):
-        dropped_keys, key, position, state, pulled_by, _ = row[_OWN_COLUMNS]
-        is_recorded = row[KIND] == "recorded"
-        jobs.append(Job(key, position, state, pulled_by, score, is_recorded, score.revision > 0))
+        dropped_keys, key, position, state, pulled_by, size = row[_OWN_COLUMNS]
+        is_recorded, was_changed = row[KIND] == "recorded", score.revision > 0
+        jobs.append(Job(key, position, state, pulled_by, score, is_recorded, was_changed, size))
         if dropped_keys != "[]" and state == "live":  # a backend may merge an edit's metadata
             emptied = dict.fromkeys(from_json(dropped_keys), "")
             vars(score)["source"] = FrozenDict(emptied, **score.source)
         if log.restores:
             first_given = score.timestamp.timestamp() if score.timestamp else 0
-            is_edited = score.revision > 0 or row[JUDGEMENT] // PLACES != position // PLACES
+            is_edited = was_changed or row[JUDGEMENT] // PLACES != position // PLACES
             vars(score)["revision"] += revision_lead(log, first_given, is_edited=is_edited)
     return jobs
