@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from scorewire.cli.hints import NO_MATCH
 from scorewire.cli.options import filter_options, workspace_options
-from scorewire.cli.output import harmless, progress_bar
+from scorewire.cli.output import harmless, progress_bar, warn
 from scorewire.plugins.selection import open_workspace
 from scorewire.tables.exporting import CSV_HEADER, as_csv, as_json_lines, exported
 from scorewire.workspace.filters import Where
@@ -34,6 +35,8 @@ def export(form: str, as_json: bool, where: dict[str, Any], url: str, workspace_
             while some := list(islice(scores, _SCORES_PER_WRITE)):
                 _write(render(some))
                 advance(done := done + len(some))
+    if where and not done:
+        warn(NO_MATCH)
 
 
 def _write(text: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from scorewire.cli.hints import NO_MATCH
 from scorewire.cli.options import Moment, filter_options, json_option, workspace_options
 from scorewire.cli.output import Failure, counted, print_json, say, warn
 from scorewire.errors import InvalidValue
@@ -119,7 +120,7 @@ def _require_filter(where: dict[str, Any]) -> None:
 
 def _show_matches(workspace: Workspace, where: dict[str, Any]) -> None:
     names = Counter(score.name for score in workspace.find_sync(**where))
-    warn(f"This matches {counted(names.total(), 'current score')}.")
+    warn(f"This matches {counted(names.total(), 'current score')}." if names else NO_MATCH)
     for name, count in names.most_common(_NAMES_SHOWN):
         warn(f"  {count:>9,}  {name}")
     if len(names) > _NAMES_SHOWN:
@@ -149,13 +150,15 @@ def _report(workspace: Workspace, done: str, scores: int, as_json: bool) -> None
             f"backends' copies of {counted(pruned, 'score')} that Scorewire 0.2 pruned, "
             "since it kept no word of whose they were"
         )
+    if done == "erased":
+        beyond.append("files, such as reports, sheets, exports and those that were imported")
     to_go = {each.cursor: each.to_go for each in cursors if each.can_delete}
     if as_json:
         print_json({done: scores, "deletes_to_go": to_go, "out_of_reach": beyond})
         return
     say(f"{done.capitalize()} {counted(scores, 'score')}.")
     if not scores:
-        say("No current score matched. Names and ids must be exact, in letter case too.")
+        say(NO_MATCH)
     for name, count in to_go.items():
         say(f"The cursor {name!r} has {counted(count, 'delete')} still to go.")
     for place in beyond:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from scorewire.cli.hints import check_names
 from scorewire.cli.types import TypeSource
 from scorewire.errors import InvalidValue
 from scorewire.plugins.selection import open_workspace
@@ -137,8 +138,10 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
             Where.of(where)
         except InvalidValue as error:
             raise click.UsageError(str(error)) from None
-        if "url" in arguments:
-            _refuse_scores_as_types(given["type_name"], arguments["url"], arguments["workspace_id"])
+        if "url" in arguments and (given["type_name"] or given["name"]):
+            url, workspace_id = arguments["url"], arguments["workspace_id"]
+            with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
+                check_names(workspace, given["type_name"], given["name"])
         return command(**arguments, where=where)
 
     for name, (flag, settings) in reversed(_FILTERS.items()):
@@ -150,10 +153,3 @@ def _one_or_list(values: Any) -> Any:
     if not isinstance(values, tuple):
         return values
     return values[0] if len(values) == 1 else list(values)
-
-
-def _refuse_scores_as_types(types: tuple[str, ...], url: str, workspace_id: str) -> None:
-    for name in [name for name in types if "." in name]:
-        with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
-            if any(workspace.find_sync(name=name)) and not any(workspace.find_sync(type_name=name)):
-                raise click.UsageError(f"{name!r} is a score's name, not a type's; use --score")
