@@ -97,7 +97,8 @@ def test_min_kappa(run, sides, arguments, complaint):
         (["--evaluator", "gtp"], 1, "no evaluator named 'gtp' (found: gpt)"),
         (["--version", "v3"], 1, "no version named 'v3' (found: v1)"),
         (["--actor", "an"], 1, "no actor named 'an' (found: ann)"),
-        (["--where", "model=a"], 1, "no score has a model named 'a'"),
+        (["--where", "model=a"], 1, "no source key named 'model' (found: actor)"),
+        (["--type", "Review"], 0, "the type 'Review'. The workspace has: review."),
         (["--trace-url", "https://example.com/{trace_id}"], 1, "would link nothing"),
         (["--disagreements", "scorewire.db"], 2, "ends in .jsonl"),
         (["--items", "absent.csv"], 2, "does not exist"),
@@ -107,3 +108,13 @@ def test_min_kappa(run, sides, arguments, complaint):
 def test_each_mistake_is_named(run, arguments, status, message):
     done = run([by_person([1]), by_judge([1])], *arguments)
     assert (done.exit_code, message in done.stderr) == (status, True)
+
+
+@pytest.mark.parametrize(("shared", "shown"), [(2, False), (29, False), (30, True)])
+@pytest.mark.parametrize("judge", [[], JUDGE])
+def test_alpha_is_withheld_until_enough_items_are_shared(run, tmp_path, shared, shown, judge):
+    agreed = [1, 0, *PEOPLE][:shared]
+    done = run([by_person(agreed), by_person(agreed, "bo"), by_judge(judge)], "--output", "a.html")
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert (" 1.00  " in done.stdout) == shown
+    assert any(text in page for text in ("alpha 1.00", "alpha: 1.00", "<small>alpha")) == shown

@@ -169,7 +169,7 @@ def test_the_table_and_the_page(run, tmp_path):
     [
         (("a", "B"), {}, r"prompt named 'B' \(found: a, b\)"),
         (("a", "a"), {}, "are the same"),
-        (("a", "b"), {"by": "promt"}, "no score has a promt"),
+        (("a", "b"), {"by": "promt"}, r"no source key named 'promt' \(found: prompt\)"),
         (("a", "b"), {"lower_is_better": ["cost"]}, "no score named 'cost'"),
         (("a", "b"), {"margin": float("nan")}, "give 0 or more"),
     ],
@@ -178,3 +178,23 @@ def test_each_mistake_is_named(workspace, arguments, options, message):
     store(workspace, judged("a", [1]), judged("b", [1]))
     with pytest.raises(InvalidValue, match=message):
         compare(workspace, *arguments, **{"by": "prompt"} | options)
+
+
+@pytest.mark.parametrize(("rated", "unrated"), ["ab", "ba"])
+def test_a_side_that_nobody_rated_is_said_to_have_no_ratings(run, tmp_path, rated, unrated):
+    sides = judged("a", MIXED), judged("b", MIXED), labelled(rated, MIXED)
+    done = run(sides, "a", "b", "--by", "prompt", "--output", "out.html")
+    said = f"By people, {unrated} has no ratings"
+    assert done.stdout.splitlines()[3].strip().endswith("no data")
+    assert said in done.stdout
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert (said in page, page.count(">no data<")) == (True, 2)
+    assert [one["verdict"] for one in comparisons(*sides)] == ["no clear change", "no data"]
+
+
+def test_scores_with_no_data_on_one_side_fail_the_gate_however_many_they_are(run):
+    sides = [labelled("a", [True], name=f"review.q{n}") for n in range(40)]
+    sides += judged("a", MIXED), judged("b", MIXED)
+    done = run(sides, "a", "b", "--by", "prompt", "--margin", "1", "--output", "out.html")
+    assert (done.exit_code, done.stderr.count("the candidate has no score")) == (1, 40)
+    assert done.stdout.count("no data") == 40

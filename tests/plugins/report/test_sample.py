@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 from collections import Counter
 from pathlib import Path
 
@@ -208,3 +209,19 @@ def test_each_mistake_is_named(workspace, name, options, message):
     store(workspace, by_judge([1]), by_person([1]), by_person([1], name="review.other"))
     with pytest.raises(InvalidValue, match=message):
         sample(workspace, name, **{"count": 5} | options)
+
+
+def test_the_printed_command_reads_the_sheet_back(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("TYPES.py").write_text(TYPES)
+    with open_workspace("my scores.db", workspace_id="team") as workspace:
+        store(workspace, by_judge(FLAGGED))
+    place = "--workspace", "my scores.db", "--workspace-id", "team"
+    said = scorewire("sample", NAME, "--count", "4", "--output", "my sheet.csv", *place).stdout
+    assert "other required field" in said
+    sheet = Path("my sheet.csv")
+    sheet.write_text(sheet.read_text().replace(",\n", ",yes\n"))
+    [command] = [line for line in said.splitlines() if line.startswith("  scorewire import")]
+    assert "4 new" in commands.scorewire(*shlex.split(command)[1:]).stdout
+    with open_workspace("my scores.db", workspace_id="team") as workspace:
+        assert len(list(workspace.find_sync(actor="NAME"))) == 4

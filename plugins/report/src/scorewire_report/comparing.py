@@ -276,6 +276,8 @@ def _comparison(
 ) -> Data:
     low, high = change.difference.interval or (0, 0)
     rose, fell = ("worse", "better") if lower_is_better else ("better", "worse")
+    verdict = rose if low > 0 else fell if high < 0 else "no clear change"
+    has_both = counts["paired"] or (counts["only_baseline"] and counts["only_candidate"])
     return {
         "name": score.name,
         "data_type": score.data_type,
@@ -287,5 +289,5 @@ def _comparison(
         "candidate": finite(change.candidate),
         "difference": finite(change.difference.value),
         "interval": change.difference.interval,
-        "verdict": rose if low > 0 else fell if high < 0 else "no clear change",
+        "verdict": verdict if has_both else "no data",
     }

@@ -53,7 +53,7 @@ def comparison_page(result: Data) -> str:
         scores.setdefault(wording.title(one), []).append(one)
     groups = list(scores.values())
     if worst_first := len(groups) > _MANY_SCORES:
-        order = ("worse", "no clear change", "better")
+        order = ("worse", "no data", "no clear change", "better")
         groups.sort(key=lambda group: min(order.index(one["verdict"]) for one in group))
     judges = dict.fromkeys(_judge(one) for one in result["comparisons"] if one["evaluator"])
     colours = dict(zip(judges, cycle(JUDGE_COLOURS))) | {(None, None): "people"}
@@ -123,7 +123,7 @@ def _agreement(score: Data) -> float:
     """Of the weakest judge's newest version, or else of people. What is unknown comes last."""
     people = score["people"]
     figures = [judge[judge["headline"]] for judge in score["judges"] if judge["newest"]]
-    figures = figures or [people["alpha"][wording.alpha_level(people)]]
+    figures = figures or [wording.shown_alpha(people)]
     return float(min((figure for figure in figures if figure is not None), default=math.inf))
 
 

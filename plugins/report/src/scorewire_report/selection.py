@@ -81,6 +81,8 @@ class Selection:
         self.ratings = Ratings(workspace.rows_sync(**where), spool, {*keys, *source})
         frame = self.ratings.frame
         for key in {*keys, *source}:
+            if key.startswith("source.") and frame[key].is_null().all():
+                _check_source_key(key, workspace.rows_sync(**where))
             frame = _with_inherited(frame, key)
         for key, values in source.items():
             found = frame[key].drop_nulls().unique()
@@ -230,6 +232,12 @@ def check_spelling(
         if name not in (found := set(found)):
             others = ", ".join(sorted(filter(None, found))[:20]) or "none"
             raise InvalidValue(f"{problem} named {name!r} (found: {others}); {cure}")
+
+
+def _check_source_key(key: str, rows: Iterable[Mapping[str, Any]]) -> None:
+    columns = {column for row in rows for column in row if column.startswith("source.")}
+    keys = (column.removeprefix("source.") for column in columns)
+    check_spelling("there is no source key", [key.removeprefix("source.")], keys)
 
 
 def _with_inherited(frame: pl.DataFrame, key: str) -> pl.DataFrame:

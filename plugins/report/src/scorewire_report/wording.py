@@ -117,6 +117,12 @@ def alpha_level(people: Data) -> str:
     return "nominal" if people["alpha"]["interval"] is None else "interval"
 
 
+def shown_alpha(people: Data, level: str | None = None) -> float | None:
+    """None where too few items are shared for the bare figure to mean anything."""
+    alpha: float | None = people["alpha"][level or alpha_level(people)]
+    return alpha if people["shared_items"] >= ENOUGH_ITEMS else None
+
+
 def _about_people(people: Data) -> str:
     items, level = people["shared_items"], alpha_level(people)
     if not items:
@@ -191,7 +197,7 @@ def _verdict(judge: Data, people: Data, level: str) -> tuple[str, str]:
     }.get(verdict, f"shows {verdict} agreement with people")
     summary = f"On {items:,} items, {name} {claim}: {label} is "
     summary += with_interval(judge[figure], interval)
-    if people["shared_items"] >= ENOUGH_ITEMS and (alpha := people["alpha"][level]) is not None:
+    if (alpha := shown_alpha(people, level)) is not None:
         summary += f", while people reach an alpha of {decimal(alpha)} among themselves"
     return verdict, summary + "."
 
@@ -299,7 +305,8 @@ def about_change(comparison: Data, baseline: str, candidate: str) -> str:
         "people": "By people",
     }[comparison["basis"]]
     if lacking := [name for side, name in names.items() if comparison[side] is None]:
-        return f"{by}, {lacking[0]} has no score to compare."
+        what = "ratings" if comparison["basis"] == "people" else "score"
+        return f"{by}, {lacking[0]} has no {what} to compare."
     verdict = comparison["verdict"]
     claim = "shows no clear change from" if verdict == "no clear change" else f"is {verdict} than"
     on = counted(comparison["paired"], "example")

@@ -72,6 +72,8 @@ def _print_summary(result: Comparison) -> None:
     else:
         say("There is no number or yes or no to compare. Check the filters.")
     for one in comparisons:
+        if one["verdict"] == "no data":
+            say(f"{wording.title(one)}: {one['summary']}")
         if one["paired"] and (one["only_baseline"] or one["only_candidate"]):
             say(
                 f"{wording.title(one)}, {wording.who(one)}: only {baseline} has "

@@ -89,7 +89,7 @@ def _print_summary(result: Report) -> None:
 
 def _rows(score: Data) -> Iterator[list[str | int]]:
     people = score["people"]
-    alpha = people["alpha"][wording.alpha_level(people)]
+    alpha = wording.shown_alpha(people)
     among_people = "-" if alpha is None else wording.decimal(alpha)
     if not score["judges"]:
         yield [wording.title(score), "-", 0, "-", "-", among_people, "no judge"]

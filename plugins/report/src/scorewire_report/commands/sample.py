@@ -1,9 +1,12 @@
 """`scorewire sample`."""
 
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from scorewire import hookimpl
 from scorewire.cli import counted, filter_options, json_option, print_json, say, workspace_options
@@ -41,12 +44,24 @@ def sample_command(
         raise click.UsageError("NAME names the score, so leave out --score")
     with opened(url, workspace_id) as workspace:
         rows = sample(workspace, score_name, output=output, **options, **where)
-    field = list(rows[0])[4]
+    field, type_name = list(rows[0])[4], score_name.partition(".")[0]
     if as_json:
         print_json({"name": score_name, "items": len(rows), "field": field, "output": str(output)})
         return
     say(f"Wrote {counted(len(rows), 'item')} to {output}.")
-    say(f"Fill in the column {field}, and read it back with scorewire import --actor NAME.")
+    say(f"Before people rate, add a column for any other required field of the type {type_name}.")
+    say(f"Fill in the column {field}. Then read it back, with your types' file and the rater:")
+    command = ["scorewire", "import", str(output), "--types", "TYPES.py", "--type", type_name]
+    say(f"  {shlex.join([*command, '--actor', 'NAME', *_workspace_flags(url, workspace_id)])}")
+
+
+def _workspace_flags(url: str, workspace_id: str) -> Iterator[str]:
+    """Those that this command was given. A database's URL may hold a password."""
+    source_of = click.get_current_context().get_parameter_source
+    if source_of("url") is ParameterSource.COMMANDLINE:
+        yield from ("--workspace", "URL" if "://" in url else url)
+    if source_of("workspace_id") is ParameterSource.COMMANDLINE:
+        yield from ("--workspace-id", workspace_id)
 
 
 @hookimpl
