@@ -178,7 +178,7 @@ async def test_a_signal_stops_the_mirror_cleanly(langfuse, processes, stop, opti
         (["retry", "memory"], 1, "there is no workspace at"),
         (["copy", "scorewire.db", "other.db"], 1, "there is no workspace at"),
         (["status", "--workspace", "votes.csv"], 1, "not a Scorewire workspace"),
-        (["mirror", "langfusion"], 1, "no plugin 'langfusion' (installed: "),
+        (["mirror", "langfusion"], 1, "no plugin 'langfusion' (installed plugins of all kinds: "),
         (["mirror", "memory", "-o", "hunter2"], 2, "KEY=VALUE"),
         (["import", "votes.csv", "--type", "vote"], 2, "--types"),
         (["sync-configs", "memory", "--types", "no.such.module"], 1, "cannot load the types"),

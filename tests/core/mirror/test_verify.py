@@ -166,6 +166,8 @@ async def test_what_cannot_be_verified_or_pulled_says_why(workspace):
     for method in ("verify", "pull"):
         with pytest.raises(PluginError, match=r"ScriptedSink has no read_scores\(\)"):
             await getattr(quick_mirror(workspace, ScriptedSink()), method)()
+    with pytest.raises(PluginError, match="`scorewire status --cursor hook`"):
+        await quick_mirror(workspace, ScriptedSink(), "hook").verify()
     with pytest.raises(InvalidValue, match="no cursor 'tset'"):
         await quick_mirror(workspace, ReadableSink(), "tset").verify()
     with pytest.raises(InvalidValue, match="named cursor"):

@@ -84,6 +84,7 @@ def test_a_built_in_command_is_never_shadowed(run):
         (["echo", "--workspace", "absent.db"], 1, "absent.db"),
         (["memory"], 2, "No such command 'memory'"),
         (["nothing"], 2, "No such command 'nothing'"),
+        (["nothing"], 2, "come from plugins"),
     ],
 )
 def test_each_mistake_is_named(run, arguments, status, message):

@@ -89,7 +89,7 @@ def test_a_sink_is_selected_by_name_whatever_else_is_broken():
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("god", {}, r"no plugin 'god' \(installed: .*good, .*memory"),
+        ("god", {}, r"no plugin 'god' \(installed plugins of all kinds: .*good, .*memory"),
         ("broken", {}, "acme_broken 1.2 cannot be imported.*a_missing_dependency"),
         ("exits", {}, "acme_exits 1.2 cannot be imported"),
         ("twice", {}, "claimed by acme_(one|two) 1.2 and acme_(one|two) 1.2; uninstall"),

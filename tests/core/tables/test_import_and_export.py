@@ -48,7 +48,8 @@ def test_an_import_never_revives_what_was_withdrawn(import_file):
     with open_workspace("scorewire.db") as workspace:
         workspace.withdraw_sync("survey", actor="bob", session_id="s1")
     again = import_file(HEADER + "ann,s1,4\nbob,s1,5\n")
-    assert (again.values, "1 feedback response left withdrawn" in again.out) == ([4], True)
+    assert again.values == [4]
+    assert "1 feedback response left out, as withdrawn, removed or erased earlier" in again.out
 
 
 def test_the_last_of_several_rows_stands_even_on_a_second_import(import_file):

@@ -93,7 +93,7 @@ def test_what_was_removed_stays_removed(read):
     with open_workspace("scorewire.db") as workspace:
         workspace.remove_sync(evaluator="Exact Match")
     again = read("deepeval", "deepeval.json")
-    assert (len(again.scores), "4 scores left removed" in again.out) == (14, True)
+    assert (len(again.scores), "4 scores left out, as withdrawn" in again.out) == (14, True)
 
 
 def test_a_score_that_is_too_large_keeps_no_other_out(read):

@@ -30,7 +30,7 @@ _SIGNS = {
 }
 _STORED = ("new", "edited", "unchanged")
 _LEFT_OUT = {
-    "left_withdrawn": "left removed",
+    "left_withdrawn": "left out, as withdrawn, removed or erased earlier",
     "outdated": "left out, since what is stored is later",
     "superseded": "superseded by a later one in the file",
     "invalid": "refused",

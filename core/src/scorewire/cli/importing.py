@@ -209,7 +209,7 @@ def _say_summary(checked: Checked, stored: Stored, *, are_verdicts: bool) -> Non
     for number, noun, fate in (
         (stored.removed_scores, "earlier score", "removed, where the file has no value"),
         (stored.kept_times, "time", f"ignored: a {kind} keeps the time that it was first given"),
-        (effects["left_withdrawn"], kind, "left withdrawn"),
+        (effects["left_withdrawn"], kind, "left out, as withdrawn, removed or erased earlier"),
         (effects["outdated"], kind, "left out, since what is stored is later"),
         (checked.unrated, "row", "not rated yet"),
         (checked.invalid, "invalid row", "skipped"),

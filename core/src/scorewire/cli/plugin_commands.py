@@ -8,12 +8,26 @@ from scorewire.cli.output import harmless
 from scorewire.errors import PluginError, describe
 from scorewire.plugins.discovery import available_plugins, listed_commands, load_plugin, offers
 
+_FROM_PLUGINS = (
+    "Some commands come from plugins: for report, compare and sample, install scorewire-report "
+    "(plugins/report); for serve and label, scorewire-server (plugins/server). "
+    "`scorewire plugins` lists those that are installed."
+)
+
 
 class GroupWithPlugins(click.Group):
     """A built-in command comes first, and a plugin is imported only to run its own."""
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return super().get_command(ctx, cmd_name) or _plugin_command(cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.UsageError as error:
+            raise click.UsageError(f"{error.format_message()}\n{_FROM_PLUGINS}", ctx) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_commands(ctx, formatter)

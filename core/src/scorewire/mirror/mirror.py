@@ -266,7 +266,8 @@ class FeedbackMirror:
         if not hasattr(sink, "read_scores"):
             raise PluginError(
                 f"{type(sink).__name__} has no read_scores(), so its backend cannot be {doing}; "
-                "upgrade its plugin, if that backend can list scores at all"
+                f"`scorewire status --cursor {self._channel.name or 'NAME'}` shows what is still "
+                "to be sent or deleted; for what the backend holds, look in the backend itself"
             )
         read_scores = sink.read_scores
 

@@ -96,8 +96,9 @@ def _find(name: str) -> tuple[PluginInfo, Callable[[], object]]:
     if not matches:
         names = ", ".join(dict.fromkeys(info.name for info in available_plugins())) or "none"
         raise PluginError(
-            f"there is no plugin {name!r} (installed: {names}); "
-            "check the spelling, or install the package that provides it"
+            f"there is no plugin {name!r} (installed plugins of all kinds: {names}); "
+            "check the spelling, or install the package that provides it. "
+            "`scorewire plugins --check` shows what each offers"
         )
     if len(matches) > 1:
         rivals = " and ".join(f"{info.distribution} {info.version}" for info, _ in matches)

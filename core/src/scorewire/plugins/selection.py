@@ -75,7 +75,8 @@ def storage_at(url: str) -> Storage:
             else "a plugin"
         )
         raise PluginError(
-            f"no plugin opens {scheme}:// (installed: {', '.join(names) or 'none'}); "
+            f"no plugin opens {scheme}:// "
+            f"(installed plugins of all kinds: {', '.join(names) or 'none'}); "
             f"install {package} for it"
         )
     storage: Storage = _build(
