@@ -14,7 +14,7 @@ import pytest
 from scorewire import open_workspace
 from tests.support.processes import run_python
 from tests.support.samples import give_reviews, many_scores, quick_mirror
-from tests.support.waiting import caught_up, wait_until
+from tests.support.waiting import caught_up, eventually, wait_until
 
 
 @pytest.mark.service
@@ -31,11 +31,16 @@ async def test_twenty_kills_in_one_backlog_lose_nothing(
     def writes():
         return sum(request.method == "POST" for request in langfuse.requests)
 
-    for _ in range(20):
-        before = writes()
+    async def has_moved():
+        return await workspace.cursor("test") > position
+
+    for kill in range(20):
+        before, position = writes(), await workspace.cursor("test")
         mirror = processes.worker("mirror", url=database, langfuse=langfuse.options, lease=0.2)
         wait_until(lambda before=before: writes() > before)
         turn.release()
+        if kill % 5 == 4:  # the other kills come before the first round is settled
+            await eventually(has_moved)
         time.sleep(chance.uniform(0, 0.03))
         mirror.kill()
         mirror.wait()

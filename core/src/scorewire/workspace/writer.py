@@ -136,9 +136,12 @@ class Writer:
         if judgement.key:
             self._numbers[judgement.key] = number
         for score in scores:
-            is_new = self._scores.get(score.key, score) is None or score.key in self._new_scores
-            (self._new_scores if is_new else self._changed_scores)[score.key] = score
-            self._scores[score.key] = score
+            self.save_score(score)
+
+    def save_score(self, score: ScoreState) -> None:
+        is_new = self._scores.get(score.key, score) is None or score.key in self._new_scores
+        (self._new_scores if is_new else self._changed_scores)[score.key] = score
+        self._scores[score.key] = score
 
     def flush(self) -> None:
         """Rows that are known to be new get a plain INSERT, which costs far less than an upsert."""

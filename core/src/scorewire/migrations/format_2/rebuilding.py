@@ -62,9 +62,6 @@ class Page(Writer):
         self.head, self.clock = seq - 1, time.timestamp()
         self.now, self.now_text = time, stored_time(time)
 
-    def save_score(self, state: ScoreState) -> None:
-        self._scores[state.key] = self._changed_scores[state.key] = state
-
     def unknown_number(self) -> int:
         """For a judgement whose first event is gone. It is no position, so it is never taken."""
         return -next(self._counter)
