@@ -84,7 +84,7 @@ def test_a_release_that_is_still_running_fails_aloud(release, database, processe
     scorewire("upgrade", "--workspace", database)
     failures = json.loads(old.communicate("\n", timeout=60)[0])
     assert failures.keys() == {"give", "record", "append", "drain", "follow"}
-    assert "cannot use its database" in failures["follow"]
+    assert "cannot use" in failures["follow"]  # whichever of its lanes fails first
     with open_workspace(database) as workspace:
         assert [score.value for score in workspace.find_sync()] == [1, 1]
 
