@@ -18,8 +18,11 @@ def list_scores(rows, query):
     times = [zoned_time(query[name]) for name in ("fromTimestamp", "toTimestamp") if name in query]
     if query.keys() - _PARAMETERS or not 1 <= limit <= 100 or None in times:
         return Reply(400, {"message": "Invalid request data"})
-    rows = sorted((_DEFAULTS | row for row in rows), key=_position, reverse=True)
-    rows = [row for row in rows if _matches(row, query)]
+    for name in _FILTERS & query.keys():
+        wanted = set(map(str.strip, query[name].split(",")))
+        rows = [row for row in rows if row.get(name, _DEFAULTS.get(name)) in wanted]
+    rows = [_DEFAULTS | row for row in rows if _is_in_time(row, query)]
+    rows.sort(key=_position, reverse=True)
     if "cursor" in query:
         last = json.loads(urlsafe_b64decode(query["cursor"]))
         rows = [row for row in rows if _position(row) < last]
@@ -38,14 +41,10 @@ def _position(row):
     return [row["timestamp"].timestamp(), row["id"]]
 
 
-def _matches(row, query):
+def _is_in_time(row, query):
     if "fromTimestamp" in query and row["timestamp"] < zoned_time(query["fromTimestamp"]):
         return False
-    if "toTimestamp" in query and row["timestamp"] >= zoned_time(query["toTimestamp"]):
-        return False
-    return all(
-        row.get(name) in map(str.strip, query[name].split(",")) for name in _FILTERS & query.keys()
-    )
+    return "toTimestamp" not in query or row["timestamp"] < zoned_time(query["toTimestamp"])
 
 
 def _shown(row, fields):
