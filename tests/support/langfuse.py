@@ -56,9 +56,13 @@ class LangfuseProject:
     @property
     def rows(self):
         """What the workers have stored so far: one row per id, name and UTC day."""
+        return self._rows_of(None)
+
+    def _rows_of(self, ids):
         with self.lock:
             self._work(time.monotonic())
-            rows = [self._row(files) for rows in self._files.values() for files in rows.values()]
+            of_ids = [self._files.get(each, {}) for each in ids or self._files]
+            rows = [self._row(files) for rows in of_ids for files in rows.values()]
         return _within(self.retention_days, rows)
 
     @property
@@ -121,7 +125,7 @@ class LangfuseProject:
         return Reply(429, {"message": "Rate limit exceeded"}, {"Retry-After": self.retry_after})
 
     def _list_scores(self, query):
-        rows = self.rows
+        rows = self._rows_of("id" in query and {part.strip() for part in query["id"].split(",")})
         if self.lists_old_versions:
             histories = [files for rows in self._files.values() for files in rows.values()]
             rows = [
