@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import signal
@@ -17,6 +18,7 @@ for variable in list(os.environ):
     if re.fullmatch(rf"({PREFIXES})_.*|PG.*|(?i:.*_proxy)", variable):
         del os.environ[variable]
 os.environ["DO_NOT_TRACK"] = "1"
+os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # or each process searches every package for some
 
 # A shell's background job ignores Ctrl-C, and the processes that tests start would inherit that.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
@@ -30,6 +32,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full garbage collection walks through all that the tests import
 
 
 @pytest.hookimpl(wrapper=True)
