@@ -158,3 +158,17 @@ async def test_an_event_of_recorded_scores_keeps_only_those_that_are_owed(worksp
     [envelope] = await workspace.read()
     assert [score.id for score in envelope.event.scores] == ["refused"]
     assert [score.id for score in workspace.find_sync()] == ["refused"]
+
+
+async def test_an_edit_stays_while_an_older_call_may_yet_overwrite_it(workspace):
+    failures = [TimeoutError()]
+
+    def fail_once(scores):
+        if failures:
+            raise failures.pop()
+
+    mirror = quick_mirror(workspace, ScriptedSink(fail_once))
+    for rating in (1, 2):
+        await workspace.give(Review(rating=rating), **ALICE)
+        await mirror.drain()
+    assert await workspace.prune(before=now()) == 0

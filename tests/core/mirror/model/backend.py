@@ -22,9 +22,7 @@ class Backend:
         self.trouble = None
         self.takes_any_value = False
         self.deleted, self.asked_to_delete = {}, set()
-        self.overtaken = set()
-        """Ids for which a call was held up, and so may have landed after a later one."""
-        self._traits, self._rows, self._late, self._newest = traits, {}, [], {}
+        self._traits, self._rows, self._late = traits, {}, []
         self._chance, self._lock = random.Random(seed), threading.RLock()
 
     def check_is_up(self):
@@ -53,10 +51,6 @@ class Backend:
 
     def accept(self, call):
         with self._lock:
-            for score in [] if call.is_delete else call.scores:
-                if score.value < self._newest.get(score.id, ""):
-                    self.overtaken.add(score.id)
-                self._newest[score.id] = max(score.value, self._newest.get(score.id, ""))
             if self._traits.only_queues:
                 self._queue(call)
             else:

@@ -86,9 +86,7 @@ def _differences(world, excused):
     rows, differences = world.backend.rows(), []
     for score_id, fact in world.oracle.facts.items():
         held = rows[score_id].value if score_id in rows else None
-        # Nothing can send a pruned value again, after a late call has overwritten it.
-        is_lost = fact.value and fact.is_pruned and score_id in world.backend.overtaken
-        if held != fact.for_backend and score_id not in excused and not is_lost:
+        if held != fact.for_backend and score_id not in excused:
             differences.append(f"{score_id} is {held} in the backend, and should be {fact}")
     return differences
 

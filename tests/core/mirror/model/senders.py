@@ -60,7 +60,6 @@ class Sink:
             # Counted from a moment that surely precedes the takeover.
             self._backend.land_at(self._made + LATEST_LANDING, call)
         if mishap:
-            self._backend.overtaken.update(score.id for score in call.scores)
             self.caught.set()
             await self._hang(call) if mishap == "hang" else self.resumed.wait()
         if not self._is_dead:
