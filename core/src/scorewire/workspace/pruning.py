@@ -96,7 +96,7 @@ def _plan(database: Database, before: datetime, undelivered: bool) -> _Plan:
         for rows in cursors:
             # A call that lands late can only be put right while the score is known.
             reached = min([rows.cursor.confirmed, *(place for _, place in rows.cursor.late_calls)])
-            passed = min(last_old, seq_passed(rows.cursor.confirmed))
+            passed = min(last_old, seq_passed(reached))
             unsettled = _unsettled(rows)
             seqs = {seq for _, seq in unsettled if seq <= passed}
             if held := len(seqs) + _count_events(transaction, workspace, passed, last_old):
