@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 Codes = NDArray[np.intp]
 """Numbers from 0 that stand for items, or for values in their order."""
 
