@@ -2,7 +2,9 @@ import gc
 import os
 import re
 import signal
+import sys
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,6 +21,8 @@ for variable in list(os.environ):
         del os.environ[variable]
 os.environ["DO_NOT_TRACK"] = "1"
 os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # or each process searches every package for some
+
+gc.set_threshold(50_000)  # by default, collecting takes a seventh of the tests' own time
 
 # A shell's background job ignores Ctrl-C, and the processes that tests start would inherit that.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
@@ -44,6 +48,24 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.get_closest_marker("service"):
         report.outcome, report.longrepr = "failed", "a service test must run, never skip"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_certificate_authority(tmp_path_factory):
+    """Each HTTP client would load all public ones, which no test needs. Some insist on one."""
+    bundle = tmp_path_factory.mktemp("authorities") / "bundle.pem"
+    bundle.write_text(re.search("-+BEGIN.*?END CERTIFICATE-+\n", certifi.contents(), re.DOTALL)[0])
+    os.environ["SSL_CERT_FILE"] = str(bundle)
+    for variable in ("SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        os.environ.pop(variable, None)
+
+
+@pytest.fixture(autouse=True)
+def _usual_import_path():
+    """Commands add folders to it, and each search for a plugin would go through them all."""
+    usual = list(sys.path)
+    yield
+    sys.path[:] = usual
 
 
 @pytest.fixture(scope="session")
