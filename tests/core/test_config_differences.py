@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from scorewire import score_configs, sync_score_configs
-from tests.support.commands import scorewire
+from tests.support.commands import scorewire_process
 
 
 class Reply(BaseModel):
@@ -103,8 +103,8 @@ def test_the_command_names_the_difference(tmp_path):
     (tmp_path / "changed.py").write_text(TYPES_AND_STORE)
     command = ("sync-configs", "old", "--types", "changed.py")
     difference = "the store has NUMERIC from 1 up to 5, and the type has NUMERIC from 1 up to 10"
-    done = scorewire(*command, cwd=tmp_path)
+    done = scorewire_process(*command, cwd=tmp_path)
     assert f"reply.stars differs, and is left as it is: {difference}" in done.stdout
     assert done.stderr == ""
-    result = json.loads(scorewire(*command, "--json", cwd=tmp_path).stdout)
+    result = json.loads(scorewire_process(*command, "--json", cwd=tmp_path).stdout)
     assert result == {"created": [], "refused": {}, "different": {"reply.stars": difference}}

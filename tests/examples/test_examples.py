@@ -73,7 +73,7 @@ def test_the_web_application_under_two_workers(processes, langfuse, langfuse_var
         server.terminate()
         server.wait(60)
     assert (sorted(langfuse.values.values())[-2:], len(langfuse.accepted)) == ([2, 5], 21)
-    [cursor] = scorewire_json("status", cwd=tmp_path)["cursors"]
+    [cursor] = scorewire_json("status", "--workspace", tmp_path / "scorewire.db")["cursors"]
     assert (cursor["lag"], cursor["pending"]) == (0, 1)  # the delete waits for its minute
 
 

@@ -17,7 +17,7 @@ from scorewire import (
     unregister_plugin,
 )
 from scorewire.cli import main
-from tests.support.commands import COMMAND, exported, scorewire, scorewire_json
+from tests.support.commands import COMMAND, exported, scorewire, scorewire_json, scorewire_process
 from tests.support.processes import environment
 from tests.support.samples import (
     SPAN,
@@ -54,7 +54,7 @@ def folder(tmp_path, monkeypatch):
 
 def test_import_then_preview_saves_no_cursor(database):
     env = {"SCOREWIRE_WORKSPACE": database, "SCOREWIRE_TYPES": "my types.py"}
-    imported = scorewire("import", "votes.csv", "--type", "vote", env=env)
+    imported = scorewire_process("import", "votes.csv", "--type", "vote", env=env)
     assert ("2 feedback responses with 6 scores" in imported.stdout, imported.stderr) == (True, "")
     preview = scorewire("mirror", "memory", "--once", env=env).stdout
     rows = [line.split() for line in preview.splitlines()]
@@ -147,7 +147,7 @@ async def test_status_shows_a_replay_that_is_stuck():
 
 
 def test_sync_configs_names_what_is_refused_and_creates_the_rest(langfuse):
-    done = scorewire(
+    done = scorewire_process(
         "sync-configs", "langfuse", "--types", "my types.py", *langfuse.arguments, status=1
     )
     assert "Refused vote.a_name_that_is_far_too_long_for_langfuse" in done.stderr
@@ -180,7 +180,6 @@ async def test_a_signal_stops_the_mirror_cleanly(langfuse, processes, stop, opti
         (["status", "--workspace", "votes.csv"], 1, "not a Scorewire workspace"),
         (["mirror", "langfusion"], 1, "no plugin 'langfusion' (installed plugins of all kinds: "),
         (["mirror", "memory", "-o", "hunter2"], 2, "KEY=VALUE"),
-        (["import", "votes.csv", "--type", "vote"], 2, "--types"),
         (["sync-configs", "memory", "--types", "no.such.module"], 1, "cannot load the types"),
     ],
 )
@@ -188,6 +187,12 @@ def test_an_expected_error_is_one_message_and_creates_nothing(folder, arguments,
     stderr = scorewire(*arguments, status=status).stderr
     assert message in stderr.splitlines()[-1]
     assert "hunter2" not in stderr
+    assert not list(folder.glob("*.db"))
+
+
+def test_an_import_without_any_type_asks_for_them_and_creates_nothing(folder):
+    stderr = scorewire_process("import", "votes.csv", "--type", "vote", status=2).stderr
+    assert "--types" in stderr.splitlines()[-1]
     assert not list(folder.glob("*.db"))
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from scorewire import open_workspace
 from tests.core.migrations import programs
-from tests.support.commands import COMMAND, scorewire
+from tests.support.commands import COMMAND, scorewire_process
 from tests.support.databases import found_in, is_postgres
 from tests.support.postgres import PASSWORD, dump, restore
 
@@ -52,7 +52,7 @@ async def test_a_random_history_goes_on_as_it_would_have(release, seed, database
     held = release.run("write_history", url=database, seed=seed, steps=50)
     arguments = {"seed": seed, "held": held, "can_judge": release.name != "0.1"}
     old = release.run("go_on", url=copy_of(database, new_database), **arguments)
-    scorewire("upgrade", "--workspace", database)
+    scorewire_process("upgrade", "--workspace", database)
     new = json.loads(json.dumps(await programs.go_on(database, **arguments)))
 
     assert list(map(summary, new["read"])) == list(map(summary, old["read"]))
@@ -81,7 +81,7 @@ def test_a_release_that_is_still_running_fails_aloud(release, database, processe
     command = release.command("keep_running", url=database)
     old = processes.start(*command, env=release.environment, stdin=subprocess.PIPE)
     assert old.stdout.readline() == "ready\n"
-    scorewire("upgrade", "--workspace", database)
+    scorewire_process("upgrade", "--workspace", database)
     failures = json.loads(old.communicate("\n", timeout=60)[0])
     assert failures.keys() == {"give", "record", "append", "drain", "follow"}
     assert "cannot use" in failures["follow"]  # whichever of its lanes fails first
@@ -95,10 +95,10 @@ def test_a_release_that_is_still_running_fails_aloud(release, database, processe
 
 def test_postgresql_waits_for_the_command(release, postgres):
     release.run("write_history", url=(url := postgres.new_database()), seed=0, steps=3)
-    assert "scorewire upgrade" in scorewire("status", "--workspace", url, status=1).stderr
+    assert "scorewire upgrade" in scorewire_process("status", "--workspace", url, status=1).stderr
     release.run("write_history", url=url, seed=1, steps=3)
-    assert PASSWORD[-6:] not in scorewire("upgrade", "--workspace", url).stdout
-    assert "Nothing to upgrade" in scorewire("upgrade", "--workspace", url).stdout
+    assert PASSWORD[-6:] not in scorewire_process("upgrade", "--workspace", url).stdout
+    assert "Nothing to upgrade" in scorewire_process("upgrade", "--workspace", url).stdout
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def large(releases, database):
 
 def assert_whole_for_both_releases(releases, url):
     releases["0.2"].run("write_many", url=url, count=4000, first=SCORES)
-    scorewire("upgrade", "--workspace", url)
+    scorewire_process("upgrade", "--workspace", url)
     with open_workspace(url) as workspace:
         assert sum(1 for _ in workspace.find_sync()) == SCORES + 4000
 
@@ -142,7 +142,7 @@ def test_a_full_disk_leaves_the_file_as_it_was(releases, tmp_path):
     def fill_the_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))
 
-    failed = scorewire("upgrade", "--workspace", url, status=1, preexec_fn=fill_the_disk)
+    failed = scorewire_process("upgrade", "--workspace", url, status=1, preexec_fn=fill_the_disk)
     assert "free space" in failed.stderr
     assert_whole_for_both_releases(releases, url)
 

@@ -1,12 +1,9 @@
-import asyncio
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
-from click.testing import CliRunner
 
 from scorewire import hookimpl, register_plugin, unregister_plugin
-from scorewire.cli import main
+from tests.support.commands import scorewire
 
 
 @pytest.fixture
@@ -21,26 +18,11 @@ def command(database):
     def scorewire_sink(options):
         return offered.sink
 
-    def run(*arguments, sink=None, status=0, env=None):
+    def run(*arguments, sink=None, **options):
         offered.sink = sink
-        arguments = [*map(str, arguments), "--workspace", database]
-        with _outside_the_event_loop():
-            done = CliRunner().invoke(main, arguments, env=env, catch_exceptions=False)
-        assert done.exit_code == status, done.output
+        done = scorewire(*arguments, "--workspace", database, **options)
         return done.stdout if "--json" in arguments else done.output
 
     register_plugin("test", SimpleNamespace(scorewire_sink=scorewire_sink))
     yield run
     unregister_plugin("test")
-
-
-@contextmanager
-def _outside_the_event_loop():
-    """A command needs the main thread for its signal handlers, and starts a loop of its own."""
-    loop = asyncio.get_running_loop()
-    asyncio._set_running_loop(None)
-    try:
-        yield
-    finally:
-        asyncio._set_running_loop(loop)
-        asyncio.set_event_loop(loop)

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from scorewire import open_workspace
 from scorewire.cli import main
-from tests.support.commands import scorewire
+from tests.support.commands import scorewire_process
 
 HOOK = """
 import click, scorewire
@@ -55,7 +55,7 @@ def run(site, monkeypatch, tmp_path):
 
 
 def test_help_lists_declared_commands_and_imports_none(site):
-    shown = scorewire("--help", env={"PYTHONPATH": str(site)}).stdout
+    shown = scorewire_process("--help", env={"PYTHONPATH": str(site)}).stdout
     lines = [line.split() for line in shown.partition("Commands of plugins:")[2].splitlines()]
     assert ["loud", "Is", "loud"] in lines
     assert not {"status", "memory", "unlisted"} & {line[0] for line in lines if line}

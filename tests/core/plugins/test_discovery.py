@@ -18,7 +18,7 @@ from scorewire import (
     register_plugin,
     unregister_plugin,
 )
-from tests.support.commands import scorewire
+from tests.support.commands import scorewire_process
 from tests.support.processes import run_python
 
 SINK = """
@@ -159,8 +159,10 @@ def test_an_unknown_scheme_is_named_without_the_rest_of_the_url():
 
 def test_the_command_checks_each_plugin(site):
     env = {"PYTHONPATH": str(site)}
-    assert "acme_broken" in scorewire("plugins", env=env).stdout
-    checked = json.loads(scorewire("plugins", "--check", "--json", env=env, status=1).stdout)
+    assert "acme_broken" in scorewire_process("plugins", env=env).stdout
+    checked = json.loads(
+        scorewire_process("plugins", "--check", "--json", env=env, status=1).stdout
+    )
     by_name = {plugin["name"]: plugin for plugin in checked}
     assert by_name["memory"]["offers"] == ["sink", "config store"]
     failing = {name for name, plugin in by_name.items() if plugin["error"]}

@@ -1,6 +1,7 @@
 """`remove` and `erase`."""
 
 import asyncio
+import json
 import random
 import sqlite3
 import time
@@ -22,7 +23,7 @@ from scorewire import (
     scores,
 )
 from tests.support.backends import Gate
-from tests.support.commands import COMMAND, scorewire, scorewire_json
+from tests.support.commands import COMMAND, scorewire, scorewire_json, scorewire_process
 from tests.support.databases import found_in
 from tests.support.samples import (
     TRACE,
@@ -227,10 +228,10 @@ async def test_the_commands_ask_first_and_say_what_is_left(workspace, database):
     assert ("4 current scores" in refused, "3  review.rating" in refused) == (True, True)
     assert "nothing was changed" in refused
     scorewire("remove", "--actor", "", "--yes", "--workspace", database, status=2)
-    said = scorewire("remove", *command, input="y\n").stdout
+    said = scorewire_process("remove", *command, input="y\n").stdout
     assert "Removed 4 scores.\nThe cursor 'test' has 4 deletes still to go." in said
     assert "'events', since AppendOnly has no delete()" in said
-    erased = scorewire_json("erase", *command, "--yes")
+    erased = json.loads(scorewire_process("erase", *command, "--yes", "--json").stdout)
     assert (erased["erased"], erased["deletes_to_go"]) == (0, {"test": 4})
     assert found_in(database, *HERS) == []
 

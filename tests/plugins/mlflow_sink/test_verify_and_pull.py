@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.support.commands import scorewire
+from tests.support.commands import scorewire_process
 from tests.support.phoenix import Chat, running_phoenix
 from tests.support.processes import ROOT
 from tests.support.samples import Review, a_score, quick_mirror
@@ -80,7 +80,7 @@ def run_the_manuals_move(folder, **env):
     section = (ROOT / "docs/mlflow.md").read_text().partition("## Moving from Phoenix")[2]
     commands = re.findall(r"^scorewire (.*)", section, re.MULTILINE)
     assert set(re.findall(r"(\w+)=", section)) == env.keys()
-    return "".join(scorewire(*shlex.split(c), cwd=folder, env=env).stdout for c in commands)
+    return "".join(scorewire_process(*shlex.split(c), cwd=folder, env=env).stdout for c in commands)
 
 
 async def test_a_projects_scores_move_from_phoenix(mlflow, experiment, tmp_path):

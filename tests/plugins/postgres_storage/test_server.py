@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from scorewire import Counts, StorageError, open_workspace
-from tests.support.commands import scorewire
+from tests.support.commands import scorewire_process
 from tests.support.postgres import PASSWORD
 from tests.support.samples import Review, ScriptedSink, give_reviews, quick_mirror
 from tests.support.waiting import caught_up, eventually, following, wait_until
@@ -88,13 +88,13 @@ async def test_follow_outlasts_a_restart_and_no_message_holds_the_password(
         try:
             with pytest.raises(StorageError, match="refused") as raised:
                 await give_reviews(workspace, 1, start=1)
-            down = scorewire("status", "--workspace", database, status=1).stderr
+            down = scorewire_process("status", "--workspace", database, status=1).stderr
             await eventually(lambda: "will try again" in caplog.text)
         finally:
             postgres.start()
         await give_reviews(workspace, 1, start=1)
         await eventually(lambda: len(sink.held) == 2)
-    up = scorewire("status", "--workspace", database).stdout
+    up = scorewire_process("status", "--workspace", database).stdout
     assert PASSWORD[-8:] not in f"{raised.value}{caplog.text}{down}{up}{workspace!r}"
 
 

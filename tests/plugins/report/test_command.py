@@ -4,7 +4,7 @@ import pytest
 
 from scorewire_report import report
 from tests.plugins.report.ratings import by_judge, by_person, store
-from tests.support.commands import scorewire
+from tests.support.commands import scorewire_process
 from tests.support.processes import run_python
 
 PEOPLE, JUDGE = [1, 1, 0, 0] * 10, [1, 0, 0, 0] * 10
@@ -21,7 +21,7 @@ def test_another_process_gives_the_same_data_and_page(workspace, database, tmp_p
     store(workspace, by_person(PEOPLE), by_judge([value + 0.5 for value in JUDGE], name="a.b"))
     page = tmp_path / "report.html"
     options = ["--pair", "review.rating = a.b", "--json", "--output", page]
-    done = scorewire("report", "--workspace", database, *options)
+    done = scorewire_process("report", "--workspace", database, *options)
     result = report(workspace, pair={"review.rating": "a.b"})
     assert result["scores"][0]["judges"][0]["pairs"] == 40
     assert json.loads(done.stdout) == result

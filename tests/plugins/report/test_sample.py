@@ -8,15 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from pydantic import BaseModel
 from scipy import stats
 
 from scorewire import InvalidValue, Verdict, open_workspace
-from scorewire.cli import main
 from scorewire_report import compare, report, sample
 from tests.plugins.report.ratings import by_judge, by_person, only_judge, only_score, store
-from tests.support import commands
+from tests.support.commands import scorewire, scorewire_process
 
 NAME = "review.rating"
 TYPES = "from scorewire import Feedback\nclass Review(Feedback):\n    rating: bool\n"
@@ -27,10 +25,6 @@ TRUTH = [n % 2 == 0 for n in range(100)] + [n % 18 == 0 for n in range(900)]
 
 class Review(BaseModel):
     rating: bool
-
-
-def scorewire(*arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
 def numbers(rows):
@@ -159,7 +153,7 @@ def test_a_sheet_imports_as_it_is_and_pairs(folder, keeps_apostrophes):
         row[4] = "yes"
     with Path("s.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([header, *rows])
-    done = commands.scorewire(
+    done = scorewire_process(
         "import", "s.csv", "--types", "feedback.py", "--type", "review", "--actor", "a"
     )
     assert done.returncode == 0, done.stderr
@@ -222,6 +216,6 @@ def test_the_printed_command_reads_the_sheet_back(tmp_path, monkeypatch):
     sheet = Path("my sheet.csv")
     sheet.write_text(sheet.read_text().replace(",\n", ",yes\n"))
     [command] = [line for line in said.splitlines() if line.startswith("  scorewire import")]
-    assert "4 new" in commands.scorewire(*shlex.split(command)[1:]).stdout
+    assert "4 new" in scorewire_process(*shlex.split(command)[1:]).stdout
     with open_workspace("my scores.db", workspace_id="team") as workspace:
         assert len(list(workspace.find_sync(actor="NAME"))) == 4
