@@ -110,6 +110,8 @@ async def main():
                 given += await give_reviews(workspace, 1, start=len(given))
         except StorageError as error:
             print(error)
+        # The room that is left could take the mirror's small writes for many seconds.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, usual[1]))
         await eventually(lambda: warnings)
         assert await workspace.head_seq() == len(given)
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
