@@ -30,9 +30,12 @@ def through(transform, workspace, sink):
     return FeedbackMirror(workspace, sink, cursor="test", timings=QUICK, transform=transform)
 
 
+ADDRESS = re.compile(r"(?<!\S)\S+@\S+\.com")  # anchored, or a long word takes quadratic time
+
+
 def without_addresses(score):
     texts = {"value": score.value, "explanation": score.explanation}
-    hidden = {k: re.sub(r"\S+@\S+\.com", "*", v) for k, v in texts.items() if isinstance(v, str)}
+    hidden = {k: ADDRESS.sub("*", v) for k, v in texts.items() if isinstance(v, str)}
     return score.model_copy(update=hidden)
 
 

@@ -11,7 +11,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy  # `scipy.stats` is slow to import, and loads on first use
 
 from scorewire_report import agreement, comparing, panel
 from scorewire_report.strata import draw, strata_of, untypicality
@@ -144,10 +144,13 @@ def width(name, way, labels, runs):
         hits = random.binomial(labels, world.people[:, 0].mean(), 20 * runs)
         counts = zip(*np.unique(hits, return_counts=True), strict=True)
         wilson = (
-            n * np.ptp(stats.binomtest(k, labels).proportion_ci(0.95, "wilson")) for k, n in counts
+            n * np.ptp(scipy.stats.binomtest(k, labels).proportion_ci(0.95, "wilson"))
+            for k, n in counts
         )
         return ours / (sum(wilson) / len(hits))
-    return ours / (2 * stats.t.ppf(0.975, labels - 1) * world.people[:, 0].std() / labels**0.5)
+    return ours / (
+        2 * scipy.stats.t.ppf(0.975, labels - 1) * world.people[:, 0].std() / labels**0.5
+    )
 
 
 def refusals(name, way, labels, runs):

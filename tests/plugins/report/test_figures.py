@@ -5,9 +5,9 @@ import warnings
 import krippendorff
 import numpy as np
 import pytest
+import scipy  # `scipy.stats` is slow to import, and loads on first use
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
 
 from tests.plugins.report.ratings import (
     by_judge,
@@ -84,8 +84,8 @@ def test_whole_numbers(metrics, sides):
     assert judge["weighted_kappa"] == like(
         metrics.cohen_kappa_score, *sides, labels=range(7), weights="quadratic"
     )
-    assert judge["spearman"] == like(stats.spearmanr, *sides)
-    assert judge["kendall"] == like(stats.kendalltau, *sides)
+    assert judge["spearman"] == like(scipy.stats.spearmanr, *sides)
+    assert judge["kendall"] == like(scipy.stats.kendalltau, *sides)
     with warnings.catch_warnings(action="ignore"):
         assert judge["confusion"]["counts"] == metrics.confusion_matrix(*sides).tolist()
     assert judge["precision"] is None
@@ -120,7 +120,7 @@ def test_categories(metrics, sides):
 @given(rows_of(WHOLE, FRACTIONS))
 def test_fractions(metrics, sides):
     judge = compared(*sides)
-    assert judge["pearson"] == like(stats.pearsonr, *sides)
+    assert judge["pearson"] == like(scipy.stats.pearsonr, *sides)
     assert judge["mae"] == like(metrics.mean_absolute_error, *sides)
     assert judge["rmse"] == like(metrics.root_mean_squared_error, *sides)
     assert judge["bias"] == pytest.approx(np.mean(sides[1]) - np.mean(sides[0]))
@@ -182,7 +182,7 @@ def test_the_corrected_mean_of_unbounded_fractions_is_prediction_powered(ppi, se
 
 def test_agreement_has_about_wilsons_interval_and_more_raters_are_not_more_items():
     people, judge = [True] * 200, by_judge([True] * 180 + [False] * 20)
-    wilson = stats.binomtest(180, 200).proportion_ci(method="wilson")
+    wilson = scipy.stats.binomtest(180, 200).proportion_ci(method="wilson")
     for raters in (1, 5):
         found = only_judge(by_panel(*[people] * raters), judge)
         assert found["pairs"] == 200 * raters

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy  # `scipy.stats` is slow to import, and loads on first use
 from pydantic import BaseModel
-from scipy import stats
 
 from scorewire import InvalidValue, Verdict, open_workspace
 from scorewire_report import compare, report, sample
@@ -106,8 +106,8 @@ def test_weighted_rank_correlations_are_those_of_the_items_that_the_labels_stand
     )
     found = only_judge(by_judge(judge + [3] * 24), by_person(people), chosen_by_judge=True)
     sides = people + people[12:] * 4, judge + [3] * 24
-    assert found["spearman"] == pytest.approx(stats.spearmanr(*sides).statistic)
-    assert found["kendall"] == pytest.approx(stats.kendalltau(*sides).statistic)
+    assert found["spearman"] == pytest.approx(scipy.stats.spearmanr(*sides).statistic)
+    assert found["kendall"] == pytest.approx(scipy.stats.kendalltau(*sides).statistic)
 
 
 def test_users_thumbs_are_kept_out_of_a_draws_figures(judged):
