@@ -1,7 +1,6 @@
 """Databases that the old releases write here and now, and those releases still running."""
 
 import json
-import resource
 import shutil
 import subprocess
 import sys
@@ -139,10 +138,11 @@ def test_a_kill_part_way_leaves_the_database_as_it_was(releases, large, processe
 def test_a_full_disk_leaves_the_file_as_it_was(releases, tmp_path):
     releases["0.2"].run("write_many", url=(url := str(tmp_path / "a.db")), count=SCORES)
 
-    def fill_the_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))
-
-    failed = scorewire_process("upgrade", "--workspace", url, status=1, preexec_fn=fill_the_disk)
+    # Not by `preexec_fn`, which runs other libraries' fork hooks, and OpenTelemetry's can hang.
+    limited = ["bash", "-c", 'ulimit -f 3000 && exec "$@"', "limited"]
+    command = [*limited, *COMMAND, "upgrade", "--workspace", url]
+    failed = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert (failed.returncode, "Traceback" in failed.stderr) == (1, False), failed.stderr
     assert "free space" in failed.stderr
     assert_whole_for_both_releases(releases, url)
 
