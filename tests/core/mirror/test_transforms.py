@@ -1,6 +1,7 @@
 """Transforms change or keep back what a sink gets."""
 
 import re
+import time
 from typing import Annotated
 
 import pytest
@@ -15,7 +16,15 @@ from scorewire import (
     pseudonyms,
     without_text,
 )
-from tests.support.samples import QUICK, TRACE, Review, ScriptedSink, a_score, raising
+from tests.support.samples import (
+    QUICK,
+    TRACE,
+    Review,
+    ScriptedSink,
+    a_score,
+    many_scores,
+    raising,
+)
 
 ALICE = {"actor": "alice", "trace_id": TRACE}
 
@@ -124,3 +133,15 @@ async def test_the_command_takes_its_secret_from_the_environment(workspace, comm
     command(*once, sink=sink, env={"SCOREWIRE_PSEUDONYM_SECRET": "s3cret"})
     expected = pseudonyms("s3cret")(a_score(source={"actor": "alice"}))
     assert sink.sent[0].source["actor"] == expected.source["actor"]
+
+
+async def test_a_slow_one_does_not_keep_the_sink_waiting_for_a_whole_round(workspace):
+    def slow_at_first(score):
+        time.sleep(0 if sink.batches else 1.05)
+        return score
+
+    await workspace.record(scores := many_scores(3))
+    sink = ScriptedSink()
+    assert await through(slow_at_first, workspace, sink).drain() == Counts(delivered=3)
+    ids = [score.id for score in scores]
+    assert [[score.id for score in batch] for batch in sink.batches] == [ids[:1], ids[1:]]

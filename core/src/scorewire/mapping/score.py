@@ -121,7 +121,16 @@ def checked_value(value: object, data_type: ScoreDataType, what: str) -> ScoreVa
 
 
 _ALL_FIELDS = set(Score.model_fields)
-_set = object.__setattr__
+# Each slot's own setter takes half the time of `object.__setattr__`.
+_set_fields, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in (
+        "__dict__",
+        "__pydantic_fields_set__",
+        "__pydantic_extra__",
+        "__pydantic_private__",
+    )
+)
 
 
 def score_from_checked(fields: dict[str, Any]) -> Score:
@@ -129,11 +138,11 @@ def score_from_checked(fields: dict[str, Any]) -> Score:
 
     The scores of one judgement share most fields, which are then checked once and not per score.
     """
-    score = Score.__new__(Score)
-    _set(score, "__dict__", fields)
-    _set(score, "__pydantic_fields_set__", _ALL_FIELDS)
-    _set(score, "__pydantic_extra__", None)
-    _set(score, "__pydantic_private__", None)
+    score = object.__new__(Score)
+    _set_fields(score, fields)
+    _set_given(score, _ALL_FIELDS)
+    _set_extra(score, None)
+    _set_private(score, None)
     return score
 
 

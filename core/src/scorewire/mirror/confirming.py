@@ -48,7 +48,7 @@ class Confirming(Lane):
         if not (plan.view.cursor.confirms and self.channel.can_confirm):
             return
         for job in plan.due + plan.ahead:
-            if job.state == "pruned" or not self.outlet.can_see(job.score):
+            if job.state == "pruned" or not self.outlet.can_see(job.score.timestamp):
                 continue
             if job.is_gone:
                 deleted = self.outlet.outgoing_delete(job.score, is_recorded=job.is_recorded)

@@ -1,7 +1,11 @@
-"""A score's current state, as the mirror reads it from the tables."""
+"""A score's current state, as the mirror reads it from the tables.
+
+Jobs take two queries, so they must be read in a snapshot, which a writer on PostgreSQL lacks.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import from_json
@@ -16,19 +20,18 @@ from scorewire.workspace.rows import (
     BY_KEY,
     GONE,
     JOIN_JUDGEMENT,
-    JUDGEMENT,
-    KIND,
+    JUDGEMENT_COLUMNS,
     SCORE_COLUMNS,
     State,
-    scores_from,
+    score_from,
+    shared_fields,
 )
 
 _SELECT = (
-    f"SELECT {SCORE_COLUMNS}, j.dropped_keys, s.key, s.position, s.state, s.pulled_by,"
-    " s.size AS bytes FROM score_states AS s {index}"
-    f" {JOIN_JUDGEMENT} AND s.workspace = ?"
+    f"SELECT {SCORE_COLUMNS}, s.judgement, s.key, s.position, s.state, s.pulled_by,"
+    " s.size AS bytes FROM score_states AS s {index} WHERE s.workspace = ?"
 )
-_OWN_COLUMNS = slice(len(SCORE_COLUMNS.split(",")), None)
+_OWN_COLUMNS, _JUDGEMENT = slice(-6, None), -6
 _BY_POSITION = _SELECT.format(index="INDEXED BY scores_by_position")
 _BY_KEY = _SELECT.format(index=BY_KEY)
 
@@ -73,7 +76,7 @@ def jobs_between(
         limit,
         max_bytes=PAGE_BYTES,
     )
-    jobs = _jobs(log, rows)
+    jobs = _jobs(tables, log, rows)
     is_cut_short = len(rows) == limit or sum([row[-1] for row in rows]) >= PAGE_BYTES
     return jobs, jobs[-1].position if is_cut_short else until
 
@@ -84,7 +87,7 @@ def pages_of_jobs(tables: Transaction, log: Log, keys: Sequence[bytes]) -> Itera
         while some:
             sql = f"{_BY_KEY} AND s.key IN ({marks(some)})"
             rows = tables.page(sql, log.workspace, *some, max_bytes=PAGE_BYTES)
-            yield (jobs := _jobs(log, rows))
+            yield (jobs := _jobs(tables, log, rows))
             if sum([row[-1] for row in rows]) < PAGE_BYTES:
                 break
             some = list(set(some) - {job.key for job in jobs})
@@ -116,29 +119,51 @@ def changed_among(tables: Transaction, log: Log, jobs: Sequence[Job]) -> list[Jo
     return [job for job in jobs if positions.get(job.key, job.position) != job.position]
 
 
-def keys_changed_between(tables: Transaction, log: Log, after: int, until: int) -> list[bytes]:
-    """Of the scores whose last change there was an edit or a removal."""
+def changed_between(
+    tables: Transaction, log: Log, after: int, until: int
+) -> list[tuple[bytes, datetime | None]]:
+    """The key and time of each score whose last change there was an edit or a removal."""
     found = tables.query(
-        "SELECT key FROM score_states INDEXED BY scores_by_position"
-        " WHERE workspace = ? AND position > ? AND position <= ? AND revision > 0",
+        "SELECT s.key, j.timestamp FROM score_states AS s INDEXED BY scores_by_position"
+        f" {JOIN_JUDGEMENT} AND s.workspace = ? AND s.position > ? AND s.position <= ?"
+        " AND s.revision > 0",
         log.workspace,
         after,
         until,
     )
-    return [key for (key,) in found]
+    return [(key, time and datetime.fromisoformat(time)) for key, time in found]
 
 
-def _jobs(log: Log, rows: list[Any]) -> list[Job]:
+def _jobs(tables: Transaction, log: Log, rows: list[Any]) -> list[Job]:
+    judgements = _judgements(tables, log, sorted({row[_JUDGEMENT] for row in rows}))
     jobs = []
-    for score, row in zip(scores_from(log.workspace, rows), rows, strict=True):
-        dropped_keys, key, position, state, pulled_by, size = row[_OWN_COLUMNS]
-        is_recorded, was_changed = row[KIND] == "recorded", score.revision > 0
+    for row in rows:
+        judgement, key, position, state, pulled_by, size = row[_OWN_COLUMNS]
+        shared, is_recorded, dropped_keys = judgements[judgement]
+        score = score_from(shared, row)
+        was_changed = score.revision > 0
         jobs.append(Job(key, position, state, pulled_by, score, is_recorded, was_changed, size))
         if dropped_keys != "[]" and state == "live":  # a backend may merge an edit's metadata
             emptied = dict.fromkeys(from_json(dropped_keys), "")
             vars(score)["source"] = FrozenDict(emptied, **score.source)
         if log.restores:
             first_given = score.timestamp.timestamp() if score.timestamp else 0
-            is_edited = was_changed or row[JUDGEMENT] // PLACES != position // PLACES
+            is_edited = was_changed or judgement // PLACES != position // PLACES
             vars(score)["revision"] += revision_lead(log, first_given, is_edited=is_edited)
     return jobs
+
+
+def _judgements(
+    tables: Transaction, log: Log, numbers: list[int]
+) -> dict[int, tuple[dict[str, Any], bool, str]]:
+    """By number. A join would be slower, since it repeats a judgement for each of its scores."""
+    sql = (
+        f"SELECT j.number, j.dropped_keys, {JUDGEMENT_COLUMNS} FROM judgements AS j"
+        " WHERE j.workspace = ? AND j.number IN ({})"
+    )
+    queries = [(sql.format(marks(some)), [log.workspace, *some]) for some in chunks(numbers)]
+    return {
+        row[0]: (shared_fields(log.workspace, row[2:]), row[2] == "recorded", row[1])
+        for rows in tables.queries(*queries)
+        for row in rows
+    }

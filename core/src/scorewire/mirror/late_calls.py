@@ -5,11 +5,9 @@ over. The cursor notes the last position that the call knew of. Once the call mu
 whatever was edited or removed beyond that position is read back, or else sent again.
 """
 
-from itertools import chain
-
 from scorewire.mirror.channel import Channel, View
 from scorewire.mirror.deadlines import add_deadline
-from scorewire.mirror.jobs import changed_among, keys_changed_between, pages_of_jobs
+from scorewire.mirror.jobs import changed_among, changed_between
 from scorewire.mirror.plans import Plan
 from scorewire.mirror.rounds import Round
 from scorewire.workspace.cursors import AT_ONCE, DELETES, LOOKS, CursorRows, Retry
@@ -32,14 +30,14 @@ def redo_after_late_calls(channel: Channel, view: View, plan: Plan) -> None:
     if not (landed := [late.position for late in cursor.late_calls if late.time <= planned_at]):
         return
     cursor.late_calls = [late for late in cursor.late_calls if late.time > planned_at]
-    keys = keys_changed_between(view.tables, view.log, min(landed), plan.view.cursor.sent)
-    waiting, redone = view.rows.find(keys), []
-    for job in chain.from_iterable(pages_of_jobs(view.tables, view.log, keys)):
-        if (retry := waiting.get(job.key)) is None or retry.queue in LOOKS:
-            if cursor.confirms and channel.outlet.can_see(job.score):
-                redone.append(Retry(job.key, "confirm", view.now, view.now))
+    changed = changed_between(view.tables, view.log, min(landed), plan.view.cursor.sent)
+    waiting, redone = view.rows.find([key for key, _ in changed]), []
+    for key, timestamp in changed:
+        if (retry := waiting.get(key)) is None or retry.queue in LOOKS:
+            if cursor.confirms and channel.outlet.can_see(timestamp):
+                redone.append(Retry(key, "confirm", view.now, view.now))
             else:
-                redone.append(Retry(job.key, "send", AT_ONCE, view.now))
+                redone.append(Retry(key, "send", AT_ONCE, view.now))
         elif retry.queue in DELETES and retry.due is not None:
             # A new time keeps the row although its delete, which may have come first, is in flight.
             redone.append(retry._replace(due=max(retry.due, view.now)))

@@ -5,6 +5,7 @@ import inspect
 import math
 import time
 from collections.abc import Awaitable, Coroutine, Sequence
+from datetime import datetime
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -63,8 +64,9 @@ class Outlet:
         days = self._lookback_days
         return -math.inf if days is None else time.time() - 86_400 * days
 
-    def can_see(self, score: Score) -> bool:
-        return score.timestamp is None or score.timestamp.timestamp() > self.horizon
+    def can_see(self, timestamp: datetime | None) -> bool:
+        """Whether the backend shows a score of this time."""
+        return timestamp is None or timestamp.timestamp() > self.horizon
 
     def outgoing(self, score: Score, *, is_recorded: bool) -> Score | None:
         """What the sink is to get, if anything. Raises `InvalidValue` if a transform fails.

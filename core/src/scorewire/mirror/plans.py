@@ -44,6 +44,13 @@ class Plan:
             rows_read={retry.key: retry for retry in retries},
         )
 
+    def postpone(self, jobs: list[Job]) -> None:
+        """Leave these to a later round. Those that lie ahead must be the last of `ahead`."""
+        later = set(jobs)
+        self.end = next((job.position - 1 for job in self.ahead if job in later), self.end)
+        self.due = [job for job in self.due if job not in later]
+        self.ahead = [job for job in self.ahead if job not in later]
+
     def write(self, view: View, settlement: Settlement, lane: LaneName) -> list[tuple[Job, Retry]]:
         """Store the settlement, and return the rows that it wrote."""
         present = view.rows.find([job.key for job in settlement] + self.obsolete)

@@ -21,9 +21,10 @@ def queue_repairs(channel: Channel, differences: Sequence[Difference]) -> None:
     _learn_ids(
         channel.database, [each.theirs for each in differences if each.theirs and not each.ours]
     )
-    with channel.open(writing=True, checked=False) as view:
+    with channel.open(checked=False) as view:
         keys = [key_of(each.score_id) for each in differences]
         jobs = [job for page in pages_of_jobs(view.tables, view.log, keys) for job in page]
+    with channel.open(writing=True, checked=False) as view:
         view.rows.put(
             Retry(job.key, job.delete_queue if job.is_gone else "send", AT_ONCE, view.now)
             for job in sorted(jobs, key=lambda job: job.position)

@@ -15,8 +15,10 @@ from scorewire.toolkit.tasks import running
 
 Call = Callable[[list[Score]], Awaitable[None]]
 
-_ROUND_SECONDS = 1
-"""For which calls are started before they are settled, and so the most that a crash repeats."""
+
+def round_seconds(patience: float) -> float:
+    """For which calls are started before they are settled, and so the most that a crash repeats."""
+    return min(1, patience / 4)
 
 
 class Failure(NamedTuple):
@@ -76,7 +78,7 @@ class Round:
     ) -> None:
         """`first_alone` spares a backend that may be down all calls but one."""
         waiting = deque(batches)
-        deadline = time.monotonic() + min(_ROUND_SECONDS, self._patience / 4)
+        deadline = time.monotonic() + round_seconds(self._patience)
 
         async def work() -> None:
             while waiting and not (self._is_over or should_stop()):

@@ -1,6 +1,7 @@
 """The lane that sends live scores, and hands removed ones on to be deleted."""
 
 import math
+import time
 from collections.abc import Callable
 
 from scorewire.errors import InvalidValue
@@ -12,14 +13,14 @@ from scorewire.mirror.late_calls import redo_after_late_calls
 from scorewire.mirror.lease import Lease
 from scorewire.mirror.plans import Plan, Settlement
 from scorewire.mirror.replies import settle_replies, to_confirm
-from scorewire.mirror.rounds import BatchSize, Round, in_batches, probe_distance
+from scorewire.mirror.rounds import BatchSize, Round, in_batches, probe_distance, round_seconds
 from scorewire.mirror.schedule import Goal, Schedule
 from scorewire.workspace.cursors import AT_ONCE, SENDS, Queue, Retry
 from scorewire.workspace.database import seq_passed
 from scorewire.workspace.watching import Watch
 
 _FEWEST_CALLS = 4
-"""In a round of small batches, so that a score which fails alone is seen beside a success."""
+"""In a round. They share a commit, and a score that fails alone is seen beside a success."""
 _MOST_CALLS_IN_A_ROW = 64
 _MOST_UNANSWERED = 100
 
@@ -60,7 +61,12 @@ class Sending(Lane):
     def prepare(self, plan: Plan) -> None:
         # The two take turns at going first, so that neither starves the other.
         self._retries_first = not self._retries_first
-        for job in plan.due + plan.ahead if self._retries_first else plan.ahead + plan.due:
+        jobs = plan.due + plan.ahead if self._retries_first else plan.ahead + plan.due
+        deadline = time.monotonic() + round_seconds(self.goal.patience)
+        for place, job in enumerate(jobs):
+            if place and time.monotonic() > deadline:  # the user's transforms are slow
+                plan.postpone(jobs[place:])
+                return
             if job.state != "live" or (job.pulled_by and self.channel.is_source_of(job)):
                 continue
             try:
@@ -77,10 +83,13 @@ class Sending(Lane):
         self._report_lag(plan.view)
         failures = plan.view.cursor.health["send"].failures
         size = min(self._size.scores, self.outlet.max_batch or self._size.scores)
+        # One full batch is enough to learn that the sink answers, and how quickly.
+        is_trial = not self._is_answering and size >= self._size.FIRST
+        most = size if is_trial else self._per_round(self._size)
         try:
             await round_.run(
                 self.outlet.record,
-                in_batches(list(plan.outgoing), size, self._per_round(self._size), failures),
+                in_batches(list(plan.outgoing), size, most, failures),
                 concurrency=self.outlet.concurrency,
                 first_alone=not self._is_answering,
                 should_stop=lambda: self.lease.is_lost,
@@ -129,7 +138,7 @@ class Sending(Lane):
 
     def _per_round(self, size: BatchSize) -> int:
         at_once, max_batch = self.outlet.concurrency, self.outlet.max_batch or math.inf
-        wanted = max(size.scores * at_once, min(size.scores, size.FIRST) * _FEWEST_CALLS)
+        wanted = size.scores * max(at_once, _FEWEST_CALLS)
         return int(min(wanted, max_batch * at_once * _MOST_CALLS_IN_A_ROW))
 
     def _to_delete(self, view: View, job: Job) -> Retry | None:
@@ -138,7 +147,7 @@ class Sending(Lane):
             return None
         # Deletes are scarce, so the backend is asked first about what it may never have had.
         is_withheld, predates_cursor = not job.is_gone, job.position <= view.cursor.made_at
-        can_ask = view.cursor.confirms and self.outlet.can_see(job.score)
+        can_ask = view.cursor.confirms and self.outlet.can_see(job.score.timestamp)
         queue: Queue = "check" if can_ask and (is_withheld or predates_cursor) else job.delete_queue
         # The delay lets the score's last write land first, which would otherwise undo the delete.
         due = view.now + self.outlet.apply_delay

@@ -191,7 +191,7 @@ class Comparison:
             self.counts["undelivered" if ours else "awaiting_delete"] += 1
             if is_unsent and self._is_served:
                 self.worth_waiting = max(self.worth_waiting, self._outlet.apply_delay + 1)
-        elif theirs is None and not self._outlet.can_see(job.score):
+        elif theirs is None and not self._outlet.can_see(job.score.timestamp):
             self.counts["not_checkable"] += 1
         elif ours:
             self.counts["checked"] += 1

@@ -185,7 +185,7 @@ _VIEW = {
     "j.updated_at": "{time}",
     "j.source": "{json}",
 }
-VIEW_COLUMNS = tuple(_VIEW)
+VIEW_COLUMNS = tuple(column[2:] for column in _VIEW)
 
 
 def create_tables(storage: Storage, transaction: Transaction) -> None:

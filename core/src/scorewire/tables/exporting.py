@@ -12,15 +12,15 @@ from scorewire.mapping.score import Score
 from scorewire.workspace.database import Database
 from scorewire.workspace.filters import Where
 from scorewire.workspace.reading import Matches, Row
-from scorewire.workspace.rows import SCORE_COLUMNS, scores_from
+from scorewire.workspace.rows import JOINED_COLUMNS, scores_from
 
 CSV_HEADER = (
     "id,name,value,data_type,trace_id,span_id,session_id,timestamp,metadata,explanation,subject,"
     "workspace,number,text,minimum,maximum,actor,evaluator,version,confidence,updated_at,source\r\n"
 )
 _COLUMNS = (
-    f"{SCORE_COLUMNS}, j.session_id, j.timestamp, s.number, s.text, s.minimum, s.maximum, j.actor,"
-    " j.updated_at, j.source"
+    f"{JOINED_COLUMNS}, j.session_id, j.timestamp, s.number, s.text, s.minimum, s.maximum,"
+    " j.actor, j.updated_at, j.source"
 )
 _FORMULA = re.compile("[\t\r\n]|[\\s\0]*[=+\\-@\uff1d\uff0b\uff0d\uff20]")
 

@@ -120,8 +120,8 @@ class Where(NamedTuple):
                 values.append(stored_time(time))
         return "".join(f" AND ({part})" for part in parts), values
 
-    def judgements(self, workspace: str, *, with_scores: bool) -> Query:
-        """The FROM and WHERE clauses for the matching judgements `j`, through the best index.
+    def judgements(self, workspace: str, *, with_scores: bool) -> tuple[str, str, list[Any]]:
+        """The tables, conditions and values for the matching judgements `j`, by the best index.
 
         `with_scores` says that a judgement which has no score may be left out.
         """
@@ -135,16 +135,14 @@ class Where(NamedTuple):
             # Short enough to fit the index even if PostgreSQL has to escape every character.
             starts = [prefix.partition("\0")[0][:99] for prefix in prefixes]
             return (
-                f"FROM ({' UNION '.join([named] * len(starts))}) AS found"
-                " CROSS JOIN judgements AS j"
-                f" WHERE j.workspace = found.workspace AND j.number = found.judgement{conditions}",
+                f"({' UNION '.join([named] * len(starts))}) AS found CROSS JOIN judgements AS j",
+                f"j.workspace = found.workspace AND j.number = found.judgement{conditions}",
                 [*(v for s in starts for v in (workspace, s, f"{s}\U0010ffff")), *values],
             )
         index = f"INDEXED BY judgements_by_{indexed}" if indexed else ""
         if not indexed and (self.since or self.until):
             index = "/* INDEXED BY judgements_by_time */"  # in a comment, since SQLite lacks it
-        clauses = f"FROM judgements AS j {index} WHERE j.workspace = ?{conditions}"
-        return clauses, [workspace, *values]
+        return f"judgements AS j {index}", f"j.workspace = ?{conditions}", [workspace, *values]
 
 
 def _values(name: str, given: Any) -> list[Any]:

@@ -2,25 +2,33 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from pydantic_core import from_json
 
 from scorewire.mapping.score import Score
-from scorewire.storage.dialect import Transaction
+from scorewire.storage.dialect import Query, Transaction
 from scorewire.storage.schema import VIEW_COLUMNS
 from scorewire.workspace.database import PAGE_BYTES, PAGE_LENGTH, Database, marks
 from scorewire.workspace.drafts import Identity
 from scorewire.workspace.events import Envelope, Given, decode
 from scorewire.workspace.filters import Where
 from scorewire.workspace.hashes import hash_of
-from scorewire.workspace.rows import JOIN_JUDGEMENT, SCORE_COLUMNS, scores_from
+from scorewire.workspace.rows import JOIN_JUDGEMENT, JOINED_COLUMNS, scores_from
 
 Item = TypeVar("Item")
 Row = dict[str, Any]
 
-_ROW_KEYS = tuple(column.partition(".")[2] for column in VIEW_COLUMNS[:-3])
+_ROW_COLUMNS = (
+    "s.id, s.name, s.data_type, s.number, s.text, s.explanation, s.minimum, s.maximum,"
+    " s.confidence, s.judgement, j.actor, j.evaluator, j.version, j.trace_id, j.span_id,"
+    " j.session_id, j.subject, j.timestamp, j.updated_at, j.source"
+)
+_EMPTY_ROW: Row = dict.fromkeys(column for column in VIEW_COLUMNS if column != "source")
+_SCORES = "score_states AS s INDEXED BY scores_by_judgement"
+_position, _size = itemgetter(-2), itemgetter(-1)
 
 
 class Matches(Generic[Item]):
@@ -36,7 +44,8 @@ class Matches(Generic[Item]):
         columns: str,
         build: Callable[[list[Any]], list[Item]],
     ) -> None:
-        self._database, self._where, self._columns, self._build = database, where, columns, build
+        self._database, self._where, self._build = database, where, build
+        self._select = f"SELECT {columns}, s.position, s.size AS bytes"
         self._numbers: Sequence[int] | None = None
         self._done, self._length = 0, PAGE_LENGTH
 
@@ -50,61 +59,88 @@ class Matches(Generic[Item]):
 
     def next_page(self) -> list[Item]:
         with self._database.reading() as transaction:
-            if self._numbers is None:
-                clauses, values = self._where.judgements(
-                    self._database.workspace_id, with_scores=True
-                )
-                self._numbers = transaction.numbers(
-                    f"SELECT j.number {clauses} AND j.state = 'live' ORDER BY j.seq, j.number",
-                    *values,
-                )
-            rows = self._rows_of(transaction, self._numbers) if self._numbers else []
-        return self._build(sorted(rows, key=itemgetter(-2)))
+            rows = self._start(transaction) if self._numbers is None else self._rows(transaction)
+        return self._build(sorted(rows, key=_position))
 
-    def _rows_of(self, transaction: Transaction, numbers: Sequence[int]) -> list[Any]:
-        names = self._where.names
-        named = f"AND s.name IN ({marks(names)})" if names else ""
-        while True:
-            some = numbers[self._done : self._done + self._length]
+    def _start(self, transaction: Transaction) -> list[Any]:
+        workspace = self._database.workspace_id
+        tables, conditions, values = self._where.judgements(workspace, with_scores=True)
+        if self._where.hashes:  # a lookup mostly finds a few scores, for which one query will do
+            own, own_values = self._of_scores()
             rows = transaction.page(
-                f"SELECT {self._columns}, s.position, s.size AS bytes FROM score_states AS s"
-                f" INDEXED BY scores_by_judgement {JOIN_JUDGEMENT} AND s.workspace = ?"
-                f" AND s.state = 'live' AND s.judgement IN ({marks(some)}) {named}",
-                self._database.workspace_id,
+                f"{self._select} FROM {tables} CROSS JOIN {_SCORES} WHERE {conditions}"
+                f" AND j.state = 'live' AND s.judgement = j.number AND {own} LIMIT {PAGE_LENGTH}",
+                *values,
+                *own_values,
+                max_bytes=PAGE_BYTES,
+            )
+            if len(rows) < PAGE_LENGTH and sum(map(_size, rows)) < PAGE_BYTES:
+                self._numbers = ()
+                return rows
+        self._numbers = transaction.numbers(
+            f"SELECT j.number FROM {tables} WHERE {conditions} AND j.state = 'live'"
+            " ORDER BY j.seq, j.number",
+            *values,
+        )
+        return self._rows(transaction)
+
+    def _rows(self, transaction: Transaction) -> list[Any]:
+        own, own_values = self._of_scores()
+        while some := (self._numbers or ())[self._done : self._done + self._length]:
+            rows = transaction.page(
+                f"{self._select} FROM {_SCORES} {JOIN_JUDGEMENT} AND {own}"
+                f" AND s.judgement IN ({marks(some)})",
+                *own_values,
                 *some,
-                *names,
                 max_bytes=PAGE_BYTES if len(some) > 1 else 2**62,
             )
-            if len(some) == 1 or sum(map(itemgetter(-1), rows)) < PAGE_BYTES:
+            if len(some) == 1 or sum(map(_size, rows)) < PAGE_BYTES:
                 self._done += len(some)
                 self._length = min(PAGE_LENGTH, self._length + 1)
                 return rows
             self._length = len(some) // 4 or 1  # the page was cut short, so take fewer
+        return []
+
+    def _of_scores(self) -> Query:
+        names = self._where.names
+        named = f" AND s.name IN ({marks(names)})" if names else ""
+        return f"s.workspace = ? AND s.state = 'live'{named}", [self._database.workspace_id, *names]
 
 
 def scores(database: Database, where: Where) -> Matches[Score]:
-    return Matches(
-        database, where, SCORE_COLUMNS, lambda rows: scores_from(database.workspace_id, rows)
-    )
+    return Matches(database, where, JOINED_COLUMNS, partial(scores_from, database.workspace_id))
 
 
 def rows(database: Database, where: Where) -> Matches[Row]:
-    return Matches(database, where, ", ".join(VIEW_COLUMNS), _rows_from)
+    return Matches(database, where, _ROW_COLUMNS, partial(_rows_from, database.workspace_id))
 
 
-def _rows_from(found: Sequence[Sequence[Any]]) -> list[Row]:
-    """From rows that start with the view's columns."""
+def _rows_from(workspace: str, found: Sequence[Sequence[Any]]) -> list[Row]:
+    """With the keys of the view `scores`, in its order."""
     result, last, shared = [], None, {}
     for row in found:
-        if (ending := row[17:20]) != last:
-            timestamp, updated_at, source = last = ending
-            shared = {
-                "timestamp": datetime.fromisoformat(timestamp),
-                "updated_at": datetime.fromisoformat(updated_at),
-                **{f"source.{key}": value for key, value in from_json(source).items()},
-            }
-        result.append(dict(zip(_ROW_KEYS, row, strict=False), **shared))
+        score_id, name, data_type, number, text, explanation, low, high, confidence, of = row[:10]
+        if of != last:
+            last, shared = of, _shared_by_rows(workspace, row[10:20])
+        own = shared.copy()
+        own["id"], own["name"], own["data_type"] = score_id, name, data_type
+        own["number"], own["text"], own["explanation"] = number, text, explanation
+        own["minimum"], own["maximum"], own["confidence"] = low, high, confidence
+        result.append(own)
     return result
+
+
+def _shared_by_rows(workspace: str, row: Sequence[Any]) -> Row:
+    actor, evaluator, version, trace, span, session, subject, timestamp, updated_at, source = row
+    shared = _EMPTY_ROW.copy()
+    shared["workspace"], shared["subject"] = workspace, subject
+    shared["actor"], shared["evaluator"], shared["version"] = actor, evaluator, version
+    shared["trace_id"], shared["span_id"], shared["session_id"] = trace, span, session
+    shared["timestamp"] = datetime.fromisoformat(timestamp)
+    shared["updated_at"] = datetime.fromisoformat(updated_at)
+    if source != "{}":
+        shared.update({f"source.{key}": value for key, value in from_json(source).items()})
+    return shared
 
 
 def current_event(database: Database, identities: Sequence[Identity]) -> Given | None:

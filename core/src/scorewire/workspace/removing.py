@@ -35,12 +35,13 @@ class Removal:
 
     def begin(self) -> None:
         """Choose the judgements and do the first page, in this call's turn among the writes."""
-        clauses, values = self._where.judgements(self._database.workspace_id, with_scores=False)
+        workspace = self._database.workspace_id
+        tables, conditions, values = self._where.judgements(workspace, with_scores=False)
         with self._database.reading() as transaction:
             self._head = self._database.log(transaction).head
             numbers = transaction.numbers(
-                f"SELECT j.number {clauses} AND j.state <> 'erased' AND j.type_name <> ''"
-                " ORDER BY j.number",
+                f"SELECT j.number FROM {tables} WHERE {conditions} AND j.state <> 'erased'"
+                " AND j.type_name <> '' ORDER BY j.number",
                 *values,
             )
         self._pages = chunks(numbers)

@@ -122,82 +122,66 @@ def stored_time(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="microseconds")
 
 
-_OF_SCORE = [
-    "id",
-    "name",
-    "data_type",
-    "number",
-    "text",
-    "explanation",
-    "confidence",
-    "revision",
-    "judgement",
-]
-_OF_JUDGEMENT = [
-    *("kind", "type_name", "actor", "evaluator", "version", "trace_id", "span_id", "session_id"),
-    *("subject", "timestamp", "source"),
-]
-SCORE_COLUMNS = ", ".join([f"s.{c}" for c in _OF_SCORE] + [f"j.{c}" for c in _OF_JUDGEMENT])
-"""What makes a `Score`. `JUDGEMENT` and `KIND` are places in a row of these."""
-JUDGEMENT, KIND = _OF_SCORE.index("judgement"), len(_OF_SCORE)
+SCORE_COLUMNS = (
+    "s.id, s.name, s.data_type, s.number, s.text, s.explanation, s.confidence, s.revision"
+)
+JUDGEMENT_COLUMNS = (
+    "j.kind, j.type_name, j.actor, j.evaluator, j.version, j.trace_id, j.span_id, j.session_id,"
+    " j.subject, j.timestamp, j.source"
+)
+JOINED_COLUMNS = f"{SCORE_COLUMNS}, s.judgement, {JUDGEMENT_COLUMNS}"
 JOIN_JUDGEMENT = (
     "CROSS JOIN judgements AS j WHERE j.workspace = s.workspace AND j.number = s.judgement"
 )
+_OF_SCORE, _NUMBER, _OF_JUDGEMENT = slice(8), 8, slice(9, 20)
 
 
 def scores_from(workspace: str, rows: Iterable[Sequence[Any]]) -> list[Score]:
-    """From rows that start with `SCORE_COLUMNS`. One without a value gives a stub."""
+    """From rows that start with `JOINED_COLUMNS`."""
     scores, shared, last = [], {}, None
-    own, of_judgement = slice(KIND), slice(KIND, KIND + len(_OF_JUDGEMENT))
     for row in rows:
-        score_id, name, data_type, number, text, why, confidence, revision, judgement = row[own]
-        if judgement != last:
-            last, shared = judgement, _shared_fields(workspace, *row[of_judgement])
-        fields = shared.copy()
-        fields["id"], fields["name"], fields["revision"] = score_id, name, revision
-        fields["explanation"], fields["confidence"] = why, confidence
-        if data_type is None:
-            fields.update(source=NO_SOURCE, subject=None)
-        else:
-            fields["data_type"] = data_type
-            fields["value"] = (
-                number == 1 if data_type == "BOOLEAN" else text if number is None else number
-            )
-        scores.append(score_from_checked(fields))
+        if row[_NUMBER] != last:
+            last, shared = row[_NUMBER], shared_fields(workspace, row[_OF_JUDGEMENT])
+        scores.append(score_from(shared, row))
     return scores
 
 
-def _shared_fields(
-    workspace: str,
-    kind: Kind,
-    type_name: str,
-    actor: str | None,
-    evaluator: str | None,
-    version: str | None,
-    trace_id: str | None,
-    span_id: str | None,
-    session_id: str | None,
-    subject: str | None,
-    timestamp: str | None,
-    source: str,
-) -> dict[str, Any]:
-    own = {} if source == "{}" else from_json(source)
+def score_from(shared: dict[str, Any], row: Sequence[Any]) -> Score:
+    """From a row that starts with `SCORE_COLUMNS`. One without a value gives a stub."""
+    score_id, name, data_type, number, text, explanation, confidence, revision = row[_OF_SCORE]
+    fields = shared.copy()
+    fields["id"], fields["name"], fields["revision"] = score_id, name, revision
+    fields["explanation"], fields["confidence"] = explanation, confidence
+    if data_type is None:
+        fields.update(source=NO_SOURCE, subject=None)
+    else:
+        fields["data_type"] = data_type
+        fields["value"] = (
+            number == 1 if data_type == "BOOLEAN" else text if number is None else number
+        )
+    return score_from_checked(fields)
+
+
+def shared_fields(workspace: str, row: Sequence[Any]) -> dict[str, Any]:
+    """What a judgement's scores have in common, from its `JUDGEMENT_COLUMNS`."""
+    kind, type_name, actor, evaluator, version, trace, span, session, subject, time, source = row
+    own = NO_SOURCE if source == "{}" else FrozenDict(from_json(source))
     if kind == "feedback":
-        own.update(workspace_id=workspace, feedback_type=type_name, actor=actor)
-        session_id = None if trace_id else session_id
+        own = FrozenDict(own, workspace_id=workspace, feedback_type=type_name, actor=actor)
+        session = None if trace else session
     return {
         "id": None,
         "name": None,
         "value": 0.0,
         "data_type": "NUMERIC",
-        "trace_id": trace_id,
-        "span_id": span_id,
-        "session_id": session_id,
-        "timestamp": timestamp and datetime.fromisoformat(timestamp),
+        "trace_id": trace,
+        "span_id": span,
+        "session_id": session,
+        "timestamp": time and datetime.fromisoformat(time),
         "evaluator": evaluator,
         "version": version,
         "confidence": None,
-        "source": FrozenDict(own),
+        "source": own,
         "revision": 0,
         "explanation": None,
         "subject": subject,

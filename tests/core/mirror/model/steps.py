@@ -110,6 +110,14 @@ async def drain(world, chance):
         return await world.mirror().drain(timeout=SHORT_WAIT)
 
 
+@step(1)
+async def drain_slowly(world, chance):
+    """The round ends early, and leaves the rest of its plan to the next."""
+    written = [await _write(world, chance) for _ in range(2)]
+    world.withhold.is_slow = True
+    return written, await drain(world, chance)
+
+
 @step(0.7)
 async def rewind(world, chance):
     with suppress(SinkUnavailable):

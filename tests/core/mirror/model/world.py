@@ -1,6 +1,7 @@
 """The workspace, backend and senders that a history's steps act on."""
 
 import itertools
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -35,8 +36,16 @@ class Traits:
         )
 
 
-def withhold(score):
-    return None if fate_of(score.value) == WITHHELD else score
+class Withhold:
+    """The mirrors' transform. Set `is_slow`, and its next call takes longer than a round may."""
+
+    is_slow = False
+
+    def __call__(self, score):
+        if self.is_slow:
+            self.is_slow = False
+            time.sleep(TIMINGS.lease * 0.6)
+        return None if fate_of(score.value) == WITHHELD else score
 
 
 class World:
@@ -45,6 +54,7 @@ class World:
         self.workspace = open_workspace(url)
         self.backend = Backend(seed, traits)
         self.oracle = Oracle()
+        self.withhold = Withhold()
         self.followers, self.crashed = [], []
         self.faults = []
         """What sinks were handed and should not have been."""
@@ -62,7 +72,7 @@ class World:
             workspace or self.workspace,
             sink or self._new_sink(),
             cursor=CURSOR,
-            transform=withhold,
+            transform=self.withhold,
             timings=TIMINGS,
         )
 
