@@ -22,6 +22,7 @@ class Backend:
         self.trouble = None
         self.takes_any_value = False
         self.deleted, self.asked_to_delete = {}, set()
+        self.accepted_values = set()
         self._traits, self._rows, self._late = traits, {}, []
         self._chance, self._lock = random.Random(seed), threading.RLock()
 
@@ -51,6 +52,7 @@ class Backend:
 
     def accept(self, call):
         with self._lock:
+            self.accepted_values.update(score.value for score in call.scores)
             if self._traits.only_queues:
                 self._queue(call)
             else:

@@ -15,6 +15,20 @@ async def after_each_step(world):
     if world.traits.only_queues:
         wasted = world.backend.asked_to_delete & world.removed_before_first_run
         assert not wasted, f"deletes were spent on {wasted}, which the backend never had"
+    await _no_score_was_passed_over(world)
+
+
+async def _no_score_was_passed_over(world):
+    """Checked at once, since a later edit or rewind would hide the loss."""
+    status = await world.mirror().status()
+    passed = await world.workspace.head_seq() - status.lag
+    unsent = [
+        fact.value
+        for score_id, fact in world.oracle.facts.items()
+        if fact.seq <= passed and fate_of(fact.value) == PLAIN and not fact.is_pulled
+        if fact.value not in world.backend.accepted_values and score_id not in world.oracle.in_doubt
+    ]
+    assert len(unsent) <= status.pending + status.set_aside, f"{unsent} are unsent, but {status}"
 
 
 def nothing_erased_is_stored(world):

@@ -98,6 +98,9 @@ async def prune(world, chance):
     pruned = world.oracle.findable().keys() - {score.id async for score in world.workspace.find()}
     for score_id in pruned:
         world.oracle.facts[score_id].is_pruned = True
+    # Pruning waits `call_timeout` for a late call, and a paused sender's may come later still.
+    if world.has_paused_a_sender:
+        world.oracle.in_doubt |= {i for i in pruned if len(world.oracle.facts[i].values) > 1}
     return pruned
 
 
@@ -221,6 +224,7 @@ async def hang(world, chance):
 
 @step(1.5)
 async def pause(world, chance):
+    world.has_paused_a_sender = True
     return await _catch_a_call(world, chance, "pause")
 
 

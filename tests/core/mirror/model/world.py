@@ -60,7 +60,7 @@ class World:
         """What sinks were handed and should not have been."""
         self.removed_before_first_run = set()
         self.backup = None
-        self.was_restored = False
+        self.was_restored = self.has_paused_a_sender = False
         self.head_at_outage = None
         self._numbers = itertools.count()
 
