@@ -45,7 +45,7 @@ class Storage(Protocol):
     location: Hashable
     """Equal for two objects that stand for the same database."""
     words: Mapping[str, str]
-    """This database's spelling of each `{word}` in the schema."""
+    """This database's spelling of each `{word}` in the schema, which queries must match."""
     upgrades_on_opening: bool
     """False if other hosts may still be running an older release against it."""
 

@@ -158,7 +158,7 @@ CREATE INDEX judgements_by_version ON judgements (version_hash, workspace)
 {on_server}CREATE INDEX judgements_by_time ON judgements (workspace, timestamp);
 CREATE INDEX scores_by_judgement ON score_states (judgement, workspace);
 CREATE INDEX scores_by_position ON score_states (workspace, position);
-CREATE INDEX scores_by_name ON score_states (substr(name, 1, 200), workspace);
+CREATE INDEX scores_by_name ON score_states ({name_start}, workspace);
 CREATE INDEX retries_by_due ON retries (workspace, cursor, queue, due);
 """
 

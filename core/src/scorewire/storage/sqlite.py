@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from itertools import chain
+from math import nan
 from typing import Any
 
 from scorewire.errors import StorageError
@@ -33,6 +34,7 @@ class SQLiteStorage:
             "time": "{0}",
             "json": "{0}",
             "on_server": "-- ",
+            "name_start": "name",  # a function in an index would make each INSERT keep a journal
         }
 
     def __str__(self) -> str:
@@ -140,7 +142,8 @@ class SQLiteTransaction:
         while left := min(len(rows) - start, _MOST_ROWS_PER_INSERT):
             # A few lengths only, so that the prepared statements stay in their cache.
             count = left if left < 16 else 1 << left.bit_length() - 1
-            values = tuple(chain.from_iterable(rows[start : start + count]))
+            # SQLite stores NaN as NULL, and Python binds it many times as fast as None.
+            values = [nan if v is None else v for row in rows[start : start + count] for v in row]
             self._connection.execute(_with_rows(sql, count, len(rows[0])), values)
             start += count
 

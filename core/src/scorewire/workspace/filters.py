@@ -19,7 +19,7 @@ from scorewire.mapping.checks import (
 )
 from scorewire.mapping.fields import type_name_of
 from scorewire.storage.dialect import Query
-from scorewire.workspace.database import marks
+from scorewire.workspace.database import Database, marks
 from scorewire.workspace.hashes import hash_of, source_hash
 from scorewire.workspace.rows import stored_time
 
@@ -120,17 +120,18 @@ class Where(NamedTuple):
                 values.append(stored_time(time))
         return "".join(f" AND ({part})" for part in parts), values
 
-    def judgements(self, workspace: str, *, with_scores: bool) -> tuple[str, str, list[Any]]:
+    def judgements(self, database: Database, *, with_scores: bool) -> tuple[str, str, list[Any]]:
         """The tables, conditions and values for the matching judgements `j`, by the best index.
 
         `with_scores` says that a judgement which has no score may be left out.
         """
-        conditions, values = self.conditions()
+        workspace, (conditions, values) = database.workspace_id, self.conditions()
         indexed = next((part for part, _ in self.hashes), None)
         if not indexed and with_scores and (prefixes := self.names or self.types):
+            start = database.storage.words["name_start"]
             named = (
                 "SELECT DISTINCT workspace, judgement FROM score_states INDEXED BY scores_by_name"
-                " WHERE workspace = ? AND substr(name, 1, 200) >= ? AND substr(name, 1, 200) < ?"
+                f" WHERE workspace = ? AND {start} >= ? AND {start} < ?"
             )
             # Short enough to fit the index even if PostgreSQL has to escape every character.
             starts = [prefix.partition("\0")[0][:99] for prefix in prefixes]

@@ -63,8 +63,7 @@ class Matches(Generic[Item]):
         return self._build(sorted(rows, key=_position))
 
     def _start(self, transaction: Transaction) -> list[Any]:
-        workspace = self._database.workspace_id
-        tables, conditions, values = self._where.judgements(workspace, with_scores=True)
+        tables, conditions, values = self._where.judgements(self._database, with_scores=True)
         if self._where.hashes:  # a lookup mostly finds a few scores, for which one query will do
             own, own_values = self._of_scores()
             rows = transaction.page(

@@ -35,8 +35,7 @@ class Removal:
 
     def begin(self) -> None:
         """Choose the judgements and do the first page, in this call's turn among the writes."""
-        workspace = self._database.workspace_id
-        tables, conditions, values = self._where.judgements(workspace, with_scores=False)
+        tables, conditions, values = self._where.judgements(self._database, with_scores=False)
         with self._database.reading() as transaction:
             self._head = self._database.log(transaction).head
             numbers = transaction.numbers(
@@ -170,10 +169,11 @@ class Removal:
 
 def count_out_of_reach(database: Database) -> int:
     """The scores that format 1001 pruned, which no filter can find."""
+    name = database.storage.words["name_start"]
     with database.reading() as transaction:
         [(count,)] = transaction.query(
             "SELECT count(*) FROM score_states INDEXED BY scores_by_name"
-            " WHERE substr(name, 1, 200) IS NULL AND workspace = ? AND state = 'pruned'",
+            f" WHERE {name} IS NULL AND workspace = ? AND state = 'pruned'",
             database.workspace_id,
         )
     return int(count)

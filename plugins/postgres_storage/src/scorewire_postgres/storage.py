@@ -27,6 +27,7 @@ class PostgresStorage:
             "time": "{0}::timestamptz",
             "json": SHOWN_JSON,
             "on_server": "",
+            "name_start": "substr(name, 1, 200)",  # an index takes no long text
         }
 
     def __str__(self) -> str:
