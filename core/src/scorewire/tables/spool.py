@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from scorewire.errors import StorageError
 from scorewire.workspace.drafts import Draft, Identity, Value
 
-_BATCH_LENGTH = 1000
+_BATCH_LENGTH = 3000
+"""Longer batches rewrite the indexes less often, but keep other writers waiting for longer."""
 _BATCH_SIZE = 4_000_000
 _TABLES = """
 PRAGMA journal_mode = OFF;

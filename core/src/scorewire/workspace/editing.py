@@ -97,7 +97,7 @@ def judgement_row(
     if current and (current.source, current.dropped_keys) != ("{}", "[]"):
         keys = {*from_json(current.source), *from_json(current.dropped_keys)}
         dropped = to_json(sorted(keys - new.source.keys())).decode()
-    trace_id, _, session_id = new.ids
+    trace_id, span_id, session_id = new.ids
     return Judgement(
         writer.workspace,
         current.number if current else position,
@@ -110,7 +110,9 @@ def judgement_row(
         new.actor,
         new.evaluator,
         new.version,
-        *new.ids,
+        trace_id,
+        span_id,
+        session_id,
         new.subject,
         writer.now_text if timestamp is writer.now else stored_time(timestamp),
         writer.now_text,
@@ -143,10 +145,25 @@ def score_row(
 ) -> ScoreState:
     score, data_type, explanation, confidence, minimum, maximum = value
     text, number = (score, None) if isinstance(score, str) else (None, float(score))
-    size = len(text or "") + len(explanation or "") + len(judgement.source)
-    place = judgement.workspace, key, judgement.number, position
-    said = data_type, number, text, explanation, confidence, minimum, maximum
-    return ScoreState._make((*place, "live", score_id, name, revision, *said, pulled_by, size))
+    return ScoreState(
+        judgement.workspace,
+        key,
+        judgement.number,
+        position,
+        "live",
+        score_id,
+        name,
+        revision,
+        data_type,
+        number,
+        text,
+        explanation,
+        confidence,
+        minimum,
+        maximum,
+        pulled_by,
+        len(text or "") + len(explanation or "") + len(judgement.source),
+    )
 
 
 def removed_row(state: ScoreState, position: int) -> ScoreState:
