@@ -2,7 +2,14 @@
 
 import pytest
 
-from scorewire import Counts, ScoresRejected, open_workspace
+from scorewire import (
+    Counts,
+    FeedbackMirror,
+    ScoresRejected,
+    SinkUnavailable,
+    Timings,
+    open_workspace,
+)
 from tests.support.processes import run_python
 from tests.support.proxy import Proxy
 from tests.support.samples import Review, ScriptedSink, quick_mirror
@@ -23,6 +30,20 @@ async def test_a_retry_of_scattered_scores_takes_few_round_trips(postgres):
     with Proxy(url, round_trip=0.01) as proxy, open_workspace(proxy.url) as workspace:
         assert await quick_mirror(workspace, sink).retry() == Counts(delivered=1000)
         assert proxy.round_trips < 1000
+
+
+@pytest.mark.service
+async def test_a_mirror_that_is_asked_to_wait_leaves_the_database_alone(postgres):
+    def busy_at_first(_):
+        sink.before_record = None
+        raise SinkUnavailable("429", retry_after=2)
+
+    sink = ScriptedSink(busy_at_first)
+    with Proxy(postgres.new_database()) as proxy, open_workspace(proxy.url) as workspace:
+        await workspace.give(Review(rating=1), actor="a", session_id="s")
+        mirror = FeedbackMirror(workspace, sink, cursor="test", timings=Timings(poll=1))
+        assert await mirror.drain() == Counts(delivered=1)
+        assert proxy.round_trips < 200
 
 
 PEAK = """

@@ -67,7 +67,7 @@ def test_nothing_is_stored_if_a_reader_fails_part_way(read):
     class Plugin:
         @hookimpl
         def scorewire_reader(self, path, options):
-            for n in range(1500):
+            for n in range(3500):
                 yield Score(id=str(n), name="n", value=1, data_type="NUMERIC", session_id="s")
             raise OSError("the disk is gone")
 

@@ -62,9 +62,10 @@ class Lane(ABC):
         while True:
             self._asleep_until = math.inf
             view, schedule, plan = await self.channel.persist(self._plan_if_due)
+            # Set first, or the lane would take its own schedule for news and never sleep.
+            self._asleep_until = time.monotonic() + schedule.wait(self.name)
             self._tell_lanes(schedule)
             if plan is None:
-                self._asleep_until = time.monotonic() + schedule.wait(self.name)
                 await self.idle(schedule.wait(self.name), view)
                 continue
             round_ = Round(plan.outgoing, self.goal.patience)
