@@ -116,11 +116,11 @@ async def test_no_formula_comes_alive_in_an_exported_csv(run, text):
 
 
 def test_the_later_time_wins_wherever_its_row_is(import_file):
-    others = "".join(f"p{n},s1,3,\n" for n in range(1200))
+    others = "".join(f"p{n},s1,3,\n" for n in range(3200))
     file = f"{TIMED}ann,s1,5,2026-03-05T10:00Z\n{others}ann,s1,1,2026-03-05T11:00+02:00\n"
     imported = import_file(file)
-    assert (imported.values[0], len(imported.values)) == (5, 1201)
-    assert "such as line 1203 by line 2" in imported.out
+    assert (imported.values[0], len(imported.values)) == (5, 3201)
+    assert "such as line 3203 by line 2" in imported.out
 
 
 def test_a_sheets_rows_that_are_not_rated_yet_are_counted(import_file):

@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
-from io import BytesIO
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -19,8 +18,7 @@ _BATCH_LENGTH = 3000
 _BATCH_SIZE = 4_000_000
 _TABLES = """
 PRAGMA journal_mode = OFF;
-CREATE TABLE batches (start INTEGER PRIMARY KEY, items);
-CREATE TABLE items (place INTEGER PRIMARY KEY, identity, time, line, rows, variant);
+CREATE TABLE items (place INTEGER PRIMARY KEY, identity, time, line, rows, variant, item);
 CREATE TABLE parts (identity, time, part);
 """
 _FIND_REPEATS = """
@@ -52,7 +50,6 @@ class Spool:
         self._connection = connection
         connection.executescript(_TABLES)
         self._count = 0
-        self._start_batch()
 
     def add_part(self, identity: str, time: datetime | None, part: Any) -> None:
         """Keep a row of a long file until all the rows of its judgement are known."""
@@ -69,15 +66,12 @@ class Spool:
 
     def add(self, spooled: Spooled) -> None:
         item, identity, time, line, rows, variant = spooled
-        self._pickler.dump(item)
-        self._keys.append((self._count, identity, _order(time), line, rows, variant))
+        row = identity, _order(time), line, rows, variant, pickle.dumps(item)
+        self._connection.execute("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
         self._count += 1
-        if len(self._keys) == _BATCH_LENGTH or self._pickled.tell() > _BATCH_SIZE:
-            self._write_batch()
 
     def find_repeats(self) -> int:
         """Call this after the last `add`. Returns how many items a later one supersedes."""
-        self._write_batch()
         self._connection.executescript(_FIND_REPEATS)
         return self._count_repeats("NOT wins AND NOT collides")
 
@@ -98,37 +92,22 @@ class Spool:
 
     def current(self) -> Iterator[list[tuple[Any, int, int]]]:
         """In batches, each item to be stored, with its line and its number of rows."""
-        query = "SELECT start, items FROM batches"
-        for start, pickled in self._connection.execute(query):
-            keys = self._connection.execute(
-                "SELECT items.line, items.rows, collides OR NOT wins FROM items"
-                " LEFT JOIN repeats USING (place) WHERE place >= ? ORDER BY place LIMIT ?",
-                (start, _BATCH_LENGTH),
-            )
-            batch, unpickler = [], pickle.Unpickler(BytesIO(pickled))
-            for line, rows, is_dropped in keys:
-                if (item := unpickler.load()) is None:
-                    break
-                if not is_dropped:
-                    batch.append((item, line, rows))
-            if batch:
+        batch, size = [], 0
+        for pickled, line, rows in self._connection.execute(
+            "SELECT item, line, rows FROM items WHERE place NOT IN"
+            " (SELECT place FROM repeats WHERE collides OR NOT wins) ORDER BY place"
+        ):
+            batch.append((pickle.loads(pickled), line, rows))
+            size += len(pickled)
+            if len(batch) == _BATCH_LENGTH or size > _BATCH_SIZE:
                 yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
 
     def _count_repeats(self, condition: str) -> int:
         query = f"SELECT count(*) FROM repeats WHERE {condition}"
         return int(self._connection.execute(query).fetchone()[0])
-
-    def _start_batch(self) -> None:
-        self._keys: list[tuple[Any, ...]] = []
-        self._pickled = BytesIO()
-        self._pickler = pickle.Pickler(self._pickled)  # one for a batch writes shared parts once
-
-    def _write_batch(self) -> None:
-        self._pickler.dump(None)
-        batch = self._count - len(self._keys), self._pickled.getvalue()
-        self._connection.execute("INSERT INTO batches VALUES (?, ?)", batch)
-        self._connection.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?)", self._keys)
-        self._start_batch()
 
 
 def packed(draft: Draft) -> tuple[Any, ...]:

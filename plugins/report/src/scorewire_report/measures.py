@@ -50,7 +50,8 @@ def kendall(first: Values, second: Values, weights: Values) -> float:
         from scipy import stats  # it takes most of a second to import
 
         return float(stats.kendalltau(first, second).statistic)
-    rows, columns = (side * min(side.max() + 1, _MAX_RANKS) // (side.max() + 1) for side in ranks)
+    counts = [int(side.max()) + 1 for side in ranks]
+    rows, columns = (side * min(n, _MAX_RANKS) // n for side, n in zip(ranks, counts, strict=True))
     table = np.zeros((rows.max() + 1, columns.max() + 1))
     np.add.at(table, (rows, columns), weights / weights.sum())
     above = table.cumsum(0) - table
