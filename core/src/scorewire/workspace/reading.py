@@ -22,9 +22,9 @@ Item = TypeVar("Item")
 Row = dict[str, Any]
 
 _ROW_COLUMNS = (
-    "s.id, s.name, s.data_type, s.number, s.text, s.explanation, s.minimum, s.maximum,"
-    " s.confidence, s.judgement, j.actor, j.evaluator, j.version, j.trace_id, j.span_id,"
-    " j.session_id, j.subject, j.timestamp, j.updated_at, j.source"
+    "s.id, s.name, s.data_type, s.number, s.text, s.explanation, s.minimum, s.maximum, j.actor,"
+    " j.evaluator, j.version, s.confidence, j.trace_id, j.span_id, j.session_id, j.subject,"
+    " j.timestamp, j.updated_at, j.source"
 )
 _EMPTY_ROW: Row = dict.fromkeys(column for column in VIEW_COLUMNS if column != "source")
 _SCORES = "score_states AS s INDEXED BY scores_by_judgement"
@@ -115,31 +115,38 @@ def rows(database: Database, where: Where) -> Matches[Row]:
 
 
 def _rows_from(workspace: str, found: Sequence[Sequence[Any]]) -> list[Row]:
-    """With the keys of the view `scores`, in its order."""
-    result, last, shared = [], None, {}
-    for row in found:
-        score_id, name, data_type, number, text, explanation, low, high, confidence, of = row[:10]
-        if of != last:
-            last, shared = of, _shared_by_rows(workspace, row[10:20])
-        own = shared.copy()
-        own["id"], own["name"], own["data_type"] = score_id, name, data_type
-        own["number"], own["text"], own["explanation"] = number, text, explanation
-        own["minimum"], own["maximum"], own["confidence"] = low, high, confidence
-        result.append(own)
-    return result
-
-
-def _shared_by_rows(workspace: str, row: Sequence[Any]) -> Row:
-    actor, evaluator, version, trace, span, session, subject, timestamp, updated_at, source = row
-    shared = _EMPTY_ROW.copy()
-    shared["workspace"], shared["subject"] = workspace, subject
-    shared["actor"], shared["evaluator"], shared["version"] = actor, evaluator, version
-    shared["trace_id"], shared["span_id"], shared["session_id"] = trace, span, session
-    shared["timestamp"] = datetime.fromisoformat(timestamp)
-    shared["updated_at"] = datetime.fromisoformat(updated_at)
-    if source != "{}":
-        shared.update({f"source.{key}": value for key, value in from_json(source).items()})
-    return shared
+    """From `_ROW_COLUMNS`. Filling in a copy takes half as long as `dict(zip(...))`."""
+    rows, empty = [], _EMPTY_ROW | {"workspace": workspace}
+    for stored in found:
+        rows.append(row := empty.copy())
+        (
+            row["id"],
+            row["name"],
+            row["data_type"],
+            row["number"],
+            row["text"],
+            row["explanation"],
+            row["minimum"],
+            row["maximum"],
+            row["actor"],
+            row["evaluator"],
+            row["version"],
+            row["confidence"],
+            row["trace_id"],
+            row["span_id"],
+            row["session_id"],
+            row["subject"],
+            timestamp,
+            updated_at,
+            source,
+            _,
+            _,
+        ) = stored
+        row["timestamp"] = datetime.fromisoformat(timestamp)
+        row["updated_at"] = datetime.fromisoformat(updated_at)
+        if source != "{}":
+            row.update({f"source.{key}": value for key, value in from_json(source).items()})
+    return rows
 
 
 def current_event(database: Database, identities: Sequence[Identity]) -> Given | None:
