@@ -155,9 +155,9 @@ async def give_with_the_time(give, samples):
 
 
 async def idle_percent_of_a_core():
-    started = time.process_time()
-    seconds = await timed(asyncio.sleep(IDLE_SECONDS))
-    return (time.process_time() - started) / seconds * 100
+    started, computed = time.perf_counter(), time.process_time()
+    await asyncio.sleep(IDLE_SECONDS)
+    return (time.process_time() - computed) / (time.perf_counter() - started) * 100
 
 
 class CountingSink:
