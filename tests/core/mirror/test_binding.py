@@ -72,7 +72,7 @@ async def test_nothing_is_sent_until_the_destination_has_answered(workspace):
     async def destination():
         asked.append(1)
         if is_down:
-            raise OSError("unreachable")
+            raise OSError("unreachable, with half a character: \ud83d")
         return "production"
 
     await give_reviews(workspace, 1)

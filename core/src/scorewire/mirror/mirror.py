@@ -9,6 +9,7 @@ from functools import partial
 from scorewire.errors import InvalidValue, PluginError, ScoresRejected, SinkUnavailable, describe
 from scorewire.mapping.checks import checked_timestamp
 from scorewire.mapping.score import Score, as_score
+from scorewire.mapping.text import clean_text
 from scorewire.mapping.transforms import Transform, checked_transforms
 from scorewire.mirror import status
 from scorewire.mirror.channel import Channel
@@ -225,7 +226,7 @@ class FeedbackMirror:
                 channel.reporter.failed(error)
                 if str(error) != causes[-1]:
                     causes[:] = [str(error)]
-                    await channel.persist(partial(channel.start, error=causes[0]))
+                    await channel.persist(partial(channel.start, error=clean_text(causes[0])))
                 raise
 
         try:

@@ -1,11 +1,12 @@
 """What is stored for a cursor: how far it has come, and the scores that it has yet to settle."""
 
-import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, get_args
+
+from pydantic_core import from_json, to_json
 
 from scorewire.errors import InvalidValue
 from scorewire.storage.dialect import Transaction
@@ -178,7 +179,7 @@ class CursorRows:
 
     def save(self) -> None:
         row = vars(self.cursor).copy()
-        row.update({name: json.dumps(row[name], default=vars) for name in _AS_JSON})
+        row.update({name: to_json(row[name]).decode() for name in _AS_JSON})
         self.transaction.insert(_SAVE_CURSOR, [list(row.values())])
 
     def due(self, queues: Sequence[Queue], limit: int, by: float | None = None) -> list[Retry]:
@@ -303,7 +304,7 @@ def all_cursors(transaction: Transaction, workspace: str) -> list[CursorRows]:
 
 def _cursor(row: Sequence[Any]) -> Cursor:
     parts = dict(zip(_COLUMNS, row, strict=True))
-    parts.update({name: json.loads(parts[name]) for name in _AS_JSON})
+    parts.update({name: from_json(parts[name]) for name in _AS_JSON})
     parts["health"] = {lane: Health(**health) for lane, health in parts["health"].items()}
     for name in ("landing", "late_calls"):
         parts[name] = list(map(Deadline._make, parts[name]))
