@@ -65,3 +65,17 @@ async def test_a_dropped_cursors_name_can_serve_another_backend(workspace, desti
     await quick_mirror(workspace, old).pull()
     await workspace.drop_cursor("test")
     assert (await quick_mirror(workspace, again).drain()).delivered == sent
+
+
+async def test_a_pulled_score_whose_span_shows_later_stays_put_and_is_still_edited(workspace):
+    sink = ReadableSink()
+    sink.held["theirs"] = a_score("theirs", source={"observation_id": "step-1"})
+    mirror = quick_mirror(workspace, sink)
+    await mirror.pull()
+    alter(sink, "theirs", span_id="step-1", source={})
+    assert await mirror.pull() == 0
+    alter(sink, "theirs", value=5.0)
+    assert await mirror.pull() == 1
+    [score] = workspace.find_sync()
+    assert (score.value, score.span_id, score.source) == (5, None, {"observation_id": "step-1"})
+    assert (await workspace.read())[-1].event.scores == (score,)

@@ -137,7 +137,7 @@ class _Recorder:
         fields = vars(score) | dict(
             zip(("trace_id", "span_id", "session_id"), content.ids, strict=True)
         )
-        fields.update(timestamp=timestamp, revision=revision)
+        fields.update(timestamp=timestamp, revision=revision, source=content.source)
         position = self._add_to_event(given_id, {k: v for k, v in fields.items() if v is not None})
         judgement = judgement_row(writer, old, content, position, timestamp)
         value = Value(score.value, score.data_type, score.explanation, score.confidence)
@@ -175,7 +175,10 @@ class _Recorder:
     def _content(
         self, given_id: str, score: Score, state: ScoreState | None, old: Judgement | None
     ) -> Content:
-        ids = score.trace_id, score.span_id, score.session_id
+        ids, source = (score.trace_id, score.span_id, score.session_id), score.source
+        if old and self._origins and old.target == (score.trace_id, None, None) and score.span_id:
+            # A sink may learn to read spans. The score cannot move, but its edits must still come.
+            ids, source = old.target, from_json(old.source) | dict(source)
         if state and state.name not in (None, score.name):
             reason = f"this id has the name {state.name!r:.80}, and keeps it; {_KEEP_APART}"
             raise ScoresRejected({given_id: reason})
@@ -187,12 +190,12 @@ class _Recorder:
         return Content(
             "recorded",
             type_name_in(score.name),
-            score.source.get("actor"),
+            source.get("actor"),
             score.evaluator,
             score.version,
             ids,
             score.subject,
-            score.source,
+            source,
             score.timestamp,
             recorded_digest(score),
             self._importing,
