@@ -161,6 +161,7 @@ def test_a_time_is_read(import_file, text, date_format, zone, utc):
         ("1709647331", "unix-ms", None, "give --date-format unix\n"),
         ("45356.5", None, None, "if it is 2024-03-05, give --date-format excel"),
         ("45356.5", "unix", "UTC", "give --date-format excel"),
+        ("86400", "unix", None, "is not within 1980 to 2199 as unix"),
         ("45356.5", "excel", None, "has no time zone"),
         ("20240305", "unix", None, "such as %Y%m%d"),
         ("2024-03-05 14:02 Etc/GMT+1", None, None, "is not an ISO date"),

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from scorewire import ScorewireError, get_sink, open_workspace
+from scorewire import ScorewireError, SinkUnavailable, get_sink, open_workspace
 from tests.support.commands import scorewire
 from tests.support.databases import back_up
 from tests.support.samples import TRACE, Review, a_score, many_scores, quick_mirror
@@ -92,6 +92,12 @@ async def test_a_cursor_refuses_another_projects_keys(workspace, database, langf
     refusal = scorewire(*command, *langfuse.arguments, status=1).stderr
     assert all(word in refusal for word in ("--cursor", "--rebind", staging.project_id))
     assert (len(staging.rows), langfuse.rows) == (10, [])
+
+
+async def test_a_refusal_to_name_the_project_names_the_route(langfuse):
+    sink = get_sink("langfuse", **langfuse.options | {"public_key": "pk-lf-other"})
+    with pytest.raises(SinkUnavailable, match=r"answered 401.*GET /api/public/projects"):
+        await sink.destination()
 
 
 async def test_a_cursor_takes_a_rotated_key(workspace, mirror, langfuse):

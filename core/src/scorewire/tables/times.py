@@ -70,8 +70,11 @@ class TimeFormat:
                 if (moment := start + number * unit).year not in _YEARS:
                     continue
                 if name != self._format:
+                    what = "is a number"
+                    if self._format in COUNTS:
+                        what = f"is not within {_YEARS[0]} to {_YEARS[-1]} as {self._format}"
                     raise InvalidValue(
-                        f"is a number; if it is {moment:%Y-%m-%d}, give --date-format {name}"
+                        f"{what}; if it is {moment:%Y-%m-%d}, give --date-format {name}"
                     )
                 if name == "excel":  # its fraction is no more exact than this
                     moment = (moment + timedelta(seconds=0.5)).replace(microsecond=0)

@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from scorewire import HttpConnection, InvalidOption, basic_auth, first_variable
+from scorewire import HttpConnection, InvalidOption, SinkUnavailable, basic_auth, first_variable
 
 _CLOUD = "https://cloud.langfuse.com"
+_PROJECTS = "/api/public/projects"
 _DEFAULT_TIMEOUT = 10.0
 _JSON = {"content-type": "application/json"}
 
@@ -25,11 +26,12 @@ class Server:
 
     async def project(self) -> dict[str, Any]:
         """The project that the keys belong to. Langfuse puts no rate limit on this route."""
-        reply = await self.connection.request("GET", "/api/public/projects")
+        reply = await self.connection.request("GET", _PROJECTS)
         match reply.json().get("data"):
             case [{"id": str()} as project] if reply.status == 200:
                 return dict(project)
-        raise self.connection.unavailable(reply)
+        error = self.connection.unavailable(reply)
+        raise SinkUnavailable(f"{error} (for GET {_PROJECTS})", error.retry_after)
 
     async def destination(self) -> str:
         url = str(httpx.URL(self.connection.url)).rstrip("/")
