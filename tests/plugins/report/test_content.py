@@ -254,6 +254,12 @@ def test_a_bad_link_is_refused(template):
         report_on(trace_url=template)
 
 
+@pytest.mark.parametrize("name", ["actor", "trace_id", "session_id", "source", "since"])
+def test_a_filter_of_none_never_means_everyone(name):
+    with pytest.raises(InvalidValue, match=f"the filter {name} is empty"):
+        report_on(by_person([1]), **{name: None})
+
+
 def test_mlflows_prefix_pairs_and_stays_in_the_id_that_is_shown():
     sides = by_person([1], trace_id="abc"), by_judge([2], trace_id="tr-abc")
     [item] = only_judge(*sides, trace_id="abc")["disagreements"]

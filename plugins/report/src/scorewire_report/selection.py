@@ -62,7 +62,7 @@ class Selection:
         pair: Mapping[str, str | Collection[str]],
         keys: Collection[str],
     ) -> None:
-        where = {key: value for key, value in where.items() if value is not None}
+        where = dict(where)
         self.filters = {key: _as_text(value) for key, value in where.items()}
         self._partners = {name: _listed(judges) for name, judges in pair.items()}
         self._wanted: dict[str, list[str]] = {
@@ -73,7 +73,8 @@ class Selection:
         if "trace_id" in where:  # MLflow's spelling pairs with the plain one
             traces = [trace.removeprefix("tr-") for trace in _listed(where["trace_id"], "trace_id")]
             where["trace_id"] = [prefix + trace for trace in traces for prefix in ("", "tr-")]
-        source = {f"source.{k}": _listed(v, k) for k, v in where.pop("source", {}).items()}
+        given = where.pop("source") if where.get("source") else {}  # `rows` refuses an empty one
+        source = {f"source.{key}": _listed(values, key) for key, values in given.items()}
         self._types = [""]
         if pair and "type_name" in where:  # a judge's score may be of another type
             self._types = [f"{name}." for name in _listed(where.pop("type_name"), "type_name")]
@@ -289,9 +290,9 @@ def _as_text(value: Any) -> str:
 
 def _listed(given: Any, name: str = "pair") -> list[str]:
     is_many = isinstance(given, Collection) and not isinstance(given, str)
-    if is_many and not given:
+    values = list(given) if is_many else [given]
+    if not values or None in values:  # a missing user id must never mean everyone
         raise InvalidValue(f"the filter {name} is empty; give it a value, or leave it out")
-    values = given if is_many else [given]
     return list(
         dict.fromkeys(_as_text(v) if name in ("type_name", "trace_id") else str(v) for v in values)
     )
