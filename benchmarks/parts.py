@@ -20,10 +20,11 @@ def against_the_release(must, aim=None):
 
 def caller(bench):
     count, peers = bench.size(3000), bench.size(bench.options.peer_count)
-    runs = bench.in_turns(
-        [*BOTH, "floor"], lambda who: bench.run(who, "one_caller", bench.folder(), count)
-    )
-    of = partial(medians, runs | {"peer": [bench.run("peer", "one_caller", bench.folder(), peers)]})
+
+    def measure(who):
+        return bench.run(who, "one_caller", bench.folder(), peers if who == "peer" else count)
+
+    of = partial(medians, bench.in_turns(CONTENDERS, measure))
     heading(f"One caller, {count:,} gives (the peer {peers:,}), a second")
     rate_row("Gives on SQLite", of("give"), *against_the_release(1, 1.5))
     rate_row("Scores to a sink that only counts", of("counted"), *against_the_release(1.3, 2))
@@ -52,6 +53,7 @@ def stored(bench):
     def read(who):
         bench.run(who, "commands.import_feedback", database := bench.database(), count)
         found = bench.run(who, "stored.find", database, count)
+        found |= bench.run(who, "stored.find_recorded", bench.database(), count)
         return found | bench.run(who, "stored.verify", database, count)
 
     of = partial(medians, bench.in_turns(BOTH, imported))
@@ -62,6 +64,7 @@ def stored(bench):
     heading(f"Among {count * work.SCORES_EACH:,} scores")
     for name in ("trace_id", "session_id"):
         row(f"find by {name}, ms", of(name), *against_the_release(2.5, 8))
+    row("find by trace_id, of recorded scores, ms", of("recorded"), *against_the_release(2.5, 8))
     for name in ("evaluator", "name"):
         row(f"find by {name} with no match, ms", of(name), *against_the_release(50))
     row("verify, s", of("seconds"), *against_the_release(2, 4))

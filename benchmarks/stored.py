@@ -1,4 +1,4 @@
-"""Work on a workspace that an import has filled."""
+"""Work on a workspace that is already filled."""
 
 import asyncio
 import itertools
@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import child, commands, work
 from benchmarks.commands import about, cost
 from benchmarks.ours import give_sync
-from scorewire import FeedbackMirror, get_sink, open_workspace
+from scorewire import FeedbackMirror, Score, get_sink, open_workspace
 
 
 def disk(database, count):
@@ -39,6 +39,26 @@ def find(database, count):
         for label, name in ("evaluator", "evaluator"), ("name", by_name):
             figures[label] = median([{name: "helpfulness.absent"}] * 5, 0)
     return figures
+
+
+def find_recorded(database, count):
+    """Milliseconds, with 12 scores on each trace and ten traces in each call of `record`."""
+    traces = [f"{number + 1:032x}" for number in range(count * work.SCORES_EACH // 12)]
+    about = {"value": 1, "data_type": "NUMERIC", "evaluator": "judge", "version": "1"}
+    with open_workspace(database) as workspace:
+        for start in range(0, len(traces), 10):
+            workspace.record_sync(
+                [
+                    Score(id=f"{trace}-{n}", name=f"metric{n}", trace_id=trace, **about)
+                    for trace in traces[start : start + 10]
+                    for n in range(12)
+                ]
+            )
+
+        def look(trace):
+            work.check(len(list(workspace.find_sync(trace_id=trace))), 12, f"scores of {trace}")
+
+        return {"recorded": work.median_milliseconds(look, traces[:: len(traces) // 100 + 1] * 10)}
 
 
 async def verify(database, count):
