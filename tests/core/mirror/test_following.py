@@ -236,3 +236,14 @@ async def test_the_cursor_passes_events_without_scores(workspace):
     )
     await mirror.drain()
     assert (reached, await workspace.cursor("test")) == ([3], 3)
+
+
+async def test_one_batch_tries_the_sink_and_then_several_share_a_commit(workspace):
+    await workspace.record(many_scores(2200))
+    sink, commits = ScriptedSink(), []
+    mirror = FeedbackMirror(
+        workspace, sink, cursor="test", on_batch=lambda scores, _: commits.append(len(scores))
+    )
+    await mirror.drain()
+    assert (commits[0], sum(commits)) == (100, 2200)
+    assert len(commits) < len(sink.batches)

@@ -137,11 +137,11 @@ async def test_the_command_takes_its_secret_from_the_environment(workspace, comm
 
 async def test_a_slow_one_does_not_keep_the_sink_waiting_for_a_whole_round(workspace):
     def slow_at_first(score):
-        time.sleep(0 if sink.batches else 1.05)
+        time.sleep(1.05 if score.id == scores[0].id else 0)
         return score
 
-    await workspace.record(scores := many_scores(3))
+    await workspace.record(scores := many_scores(6))
     sink = ScriptedSink()
-    assert await through(slow_at_first, workspace, sink).drain() == Counts(delivered=3)
+    assert await through(slow_at_first, workspace, sink).drain() == Counts(delivered=6)
     ids = [score.id for score in scores]
-    assert [[score.id for score in batch] for batch in sink.batches] == [ids[:1], ids[1:]]
+    assert [[score.id for score in batch] for batch in sink.batches] == [ids[:4], ids[4:]]

@@ -110,6 +110,11 @@ async def test_more_than_a_page_of_one_actor_is_found_once_each(workspace):
     assert len(found) == len(set(found)) == 2000
 
 
+async def test_a_traces_scores_are_all_found_however_large(workspace):
+    await workspace.record(scores := many_scores(11, explanation="x" * 900_000))
+    assert [score.id for score in workspace.find_sync(trace_id=TRACE)] == [s.id for s in scores]
+
+
 def test_a_score_that_is_edited_during_a_find_comes_once(workspace):
     workspace.record_sync(many_scores(2000))
     found = workspace.find_sync()

@@ -64,7 +64,7 @@ class Sending(Lane):
         jobs = plan.due + plan.ahead if self._retries_first else plan.ahead + plan.due
         deadline = time.monotonic() + round_seconds(self.goal.patience)
         for place, job in enumerate(jobs):
-            if place and time.monotonic() > deadline:  # the user's transforms are slow
+            if place >= _FEWEST_CALLS and time.monotonic() > deadline:  # transforms may be slow
                 plan.postpone(jobs[place:])
                 return
             if job.state != "live" or (job.pulled_by and self.channel.is_source_of(job)):

@@ -116,7 +116,7 @@ async def drain(world, chance):
 @step(1)
 async def drain_slowly(world, chance):
     """The round ends early, and leaves the rest of its plan to the next."""
-    written = [await _write(world, chance) for _ in range(2)]
+    written = [await write(world, chance) for write in (give, record, judge, give, record)]
     world.withhold.is_slow = True
     return written, await drain(world, chance)
 
