@@ -2,11 +2,10 @@
 
 import json
 import math
-import statistics
 import subprocess
 import sys
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -37,29 +36,47 @@ class Bench(ExitStack):
         return max(round(count * self.options.fraction), 2)
 
     def run(self, who, function, *arguments):
-        """One measurement's figures. A bare `function` is that of the contender's own module."""
-        if "." not in function:
-            function = f"{'ours' if who == 'release' else who}.{function}"
-        python = getattr(self.options, f"{who}_python", sys.executable)
-        done = subprocess.run(child.command(python, function, *arguments), stdout=subprocess.PIPE)
-        if done.returncode:
-            self.failures.append((who, function))
-            return defaultdict(lambda: math.nan)
-        return json.loads(done.stdout)
+        """One measurement's figures."""
+        done = subprocess.run(self._command(who, function, arguments), stdout=subprocess.PIPE)
+        return self._failed(who, function) if done.returncode else json.loads(done.stdout)
 
-    def in_turns(self, contenders, measure):
+    def in_rounds(self, contenders, measure, at_most=math.inf):
         """By contender, the figures of `measure(who)` in each round."""
         runs = {who: [] for who in contenders}
-        for _ in range(self.options.rounds):
+        for _ in range(min(self.options.rounds, at_most)):
             for who in contenders:
                 runs[who].append(measure(who))
         return runs
 
+    def in_turns(self, contenders, function, arguments_of):
+        """The same for one process each, whose short turns meet the machine in the same state."""
+        children, runs = {}, {who: [] for who in contenders}
+        for who in contenders:
+            command = self._command(who, function, [self.options.turns, *arguments_of(who)])
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+            children[who] = self.enter_context(subprocess.Popen(command, **pipes))
+        while children:
+            for who, process in list(children.items()):
+                with suppress(BrokenPipeError):  # its exit code tells
+                    process.stdin.write(b"\n")
+                if line := process.stdout.readline():
+                    runs[who].append(json.loads(line))
+                elif children.pop(who).wait():
+                    runs[who] = [self._failed(who, function)]
+        return runs
 
-def medians(runs, key):
-    """By contender. One failed round fails the figure."""
-    figures = {who: [run[key] for run in rounds] for who, rounds in runs.items()}
-    return {
-        who: math.nan if any(map(math.isnan, values)) else statistics.median(values)
-        for who, values in figures.items()
-    }
+    def _command(self, who, function, arguments):
+        """A bare `function` is that of the contender's own module."""
+        if "." not in function:
+            function = f"{'ours' if who == 'release' else who}.{function}"
+        python = getattr(self.options, f"{who}_python", sys.executable)
+        return child.command(python, function, *arguments)
+
+    def _failed(self, who, function):
+        self.failures.append((who, function))
+        return defaultdict(lambda: math.nan)
+
+
+def samples(runs, key):
+    """By contender, this figure from each run that has it. A run that failed has none."""
+    return {who: [run[key] for run in some if key in run] for who, some in runs.items()}

@@ -53,6 +53,11 @@ class Log:
             drain = self.drain(partial(post, client))
             return await work.scores_per_second(count, drain, partial(work.scores_at, url))
 
+    async def to_counter(self, count):
+        sent = []
+        drain = self.drain(lambda scores: sent.append(len(scores)))
+        return await work.scores_per_second(count, drain, lambda: sum(sent))
+
 
 def post(client, scores):
     usual = {"type": "score-create", "timestamp": "2026-01-01T00:00:00Z"}
@@ -60,21 +65,24 @@ def post(client, scores):
     client.post("/api/public/ingestion", json={"batch": batch}).raise_for_status()
 
 
-async def one_caller(folder, count):
-    log, sent = Log(f"{folder}/log.db"), []
-    figures = {"give": await work.gives_per_second(log.give, count)}
-    figures["langfuse"] = await log.to_langfuse(count, 0.02)
-    drain = log.drain(lambda scores: sent.append(len(scores)))
-    return figures | {"counted": await work.scores_per_second(count, drain, lambda: sum(sent))}
+async def one_caller(turns, folder, count):
+    log = Log(f"{folder}/log.db")
+    async for figures in work.gives_in_turns(log.give, count, turns):
+        yield figures
+    for _ in range(turns):
+        yield {"langfuse": await log.to_langfuse(count, 0.02)}
+        yield {"counted": await log.to_counter(count)}
 
 
-async def crowd(path, seconds, *_):
+async def crowd(turns, path, seconds):
     """As if all the givers always shared one commit."""
-    log, given, started = Log(path), 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - started) < seconds:
-        await log.give(*range(given, given := given + work.GIVERS))
-    work.check(*log.database.execute("SELECT count(*) FROM log").fetchone(), given, "gives stored")
-    return {"give": given / elapsed}
+    log, total = Log(path), 0
+    for _ in range(turns):
+        before, started = total, time.perf_counter()
+        while (elapsed := time.perf_counter() - started) < seconds:
+            await log.give(*range(total, total := total + work.GIVERS))
+        yield {"give": (total - before) / elapsed}
+    work.check(*log.database.execute("SELECT count(*) FROM log").fetchone(), total, "gives stored")
 
 
 async def delays(folder, samples, start_at):

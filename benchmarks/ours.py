@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import AsyncExitStack
 from functools import partial
-from statistics import median
 from typing import Annotated
 
 from pydantic import Field
@@ -49,22 +48,20 @@ async def to_counting_sink(workspace, count, cursor):
     return await work.scores_per_second(count, drain, lambda: sink.count)
 
 
-async def one_caller(folder, count):
-    """A drain takes a fraction of a second, so each is the median of five."""
+async def one_caller(turns, folder, count):
     workspace = open_workspace(f"{folder}/log.db")
-    return {
-        "give": await work.gives_per_second(partial(give, workspace), count),
-        "langfuse": median([await to_langfuse(workspace, count, 0.02, f"l{n}") for n in range(5)]),
-        "counted": median([await to_counting_sink(workspace, count, f"c{n}") for n in range(5)]),
-    }
+    async for figures in work.gives_in_turns(partial(give, workspace), count, turns):
+        yield figures
+    for turn in range(turns):
+        yield {"langfuse": await to_langfuse(workspace, count, 0.02, f"langfuse-{turn}")}
+        yield {"counted": await to_counting_sink(workspace, count, f"counted-{turn}")}
 
 
-async def crowd(database, seconds):
+async def crowd(turns, database, seconds):
     async with open_workspace(database) as workspace:
-        warm_up = await asyncio.gather(*(give(workspace, -n) for n in range(1, 11)))  # to connect
-        given, rate = await work.crowd_of_tasks(partial(give, workspace), seconds)
-        work.check(await workspace.head_seq() - len(warm_up), given, "gives stored")
-    return {"give": rate}
+        giving = partial(give, workspace)
+        async for figures in work.crowd_in_turns(giving, workspace.head_seq, seconds, turns):
+            yield figures
 
 
 async def delays(folder, samples, start_at):

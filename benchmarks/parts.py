@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks import work
-from benchmarks.bench import DATABASES, medians
-from benchmarks.table import CONTENDERS, Target, growth_row, heading, row
+from benchmarks.bench import DATABASES, samples
+from benchmarks.table import CONTENDERS, Target, growth_row, heading, median, ratios, row
 
 BOTH = ("ours", "release")
 FLAT = 1.5
@@ -21,10 +21,10 @@ def against_the_release(must, aim=None):
 def caller(bench):
     count, peers = bench.size(3000), bench.size(bench.options.peer_count)
 
-    def measure(who):
-        return bench.run(who, "one_caller", bench.folder(), peers if who == "peer" else count)
+    def arguments(who):
+        return bench.folder(), peers if who == "peer" else count
 
-    of = partial(medians, bench.in_turns(CONTENDERS, measure))
+    of = partial(samples, bench.in_turns(CONTENDERS, "one_caller", arguments))
     heading(f"One caller, {count:,} gives (the peer {peers:,}), a second")
     rate_row("Gives on SQLite", of("give"), *against_the_release(1, 1.5))
     rate_row("Scores to a sink that only counts", of("counted"), *against_the_release(1.3, 2))
@@ -34,12 +34,8 @@ def caller(bench):
 def crowd(bench):
     heading(f"{work.GIVERS} tasks at once, gives a second")
     for kind in bench.options.databases:
-
-        def measure(who, kind=kind):
-            return bench.run(who, "crowd", bench.database(kind), _crowd_seconds(bench))
-
-        runs = bench.in_turns(CONTENDERS if kind == "sqlite" else BOTH, measure)
-        rate_row(DATABASES[kind], medians(runs, "give"), *against_the_release(1, 3))
+        runs = _crowds(bench, CONTENDERS if kind == "sqlite" else BOTH, kind)
+        rate_row(DATABASES[kind], samples(runs, "give"), *against_the_release(1, 3))
 
 
 def stored(bench):
@@ -50,49 +46,46 @@ def stored(bench):
         figures = bench.run(who, "commands.import_feedback", database, rows)
         return figures | bench.run(who, "stored.disk", database, rows)
 
-    def read(who):
-        bench.run(who, "commands.import_feedback", database := bench.database(), count)
-        found = bench.run(who, "stored.find", database, count)
-        found |= bench.run(who, "stored.find_recorded", bench.database(), count)
-        return found | bench.run(who, "stored.verify", database, count)
-
-    of = partial(medians, bench.in_turns(BOTH, imported))
+    of = partial(samples, bench.in_rounds(BOTH, imported))
     heading(f"An import of {rows:,} rows")
     row("Seconds", of("seconds"), *against_the_release(1.3, 3))
     row("Bytes on disk for each", of("bytes"), *against_the_release(round(1 / 1.4, 3), 1))
-    of = partial(medians, bench.in_turns(BOTH, read))
+    of = partial(
+        samples, bench.in_turns(BOTH, "stored.reading", lambda _: (bench.database(), count))
+    )
     heading(f"Among {count * work.SCORES_EACH:,} scores")
     for name in ("trace_id", "session_id"):
         row(f"find by {name}, ms", of(name), *against_the_release(2.5, 8))
     row("find by trace_id, of recorded scores, ms", of("recorded"), *against_the_release(2.5, 8))
     for name in ("evaluator", "name"):
         row(f"find by {name} with no match, ms", of(name), *against_the_release(50))
-    row("verify, s", of("seconds"), *against_the_release(2, 4))
+    row("verify, s", of("verify"), *against_the_release(2, 4))
 
 
 def serve(bench):
     def measure(way):
         if way == "direct":
-            return bench.run("ours", "crowd", bench.database(), _crowd_seconds(bench))
+            return {"give": median(samples(_crowds(bench, ["ours"], "sqlite"), "give")["ours"])}
         return bench.run("ours", "serving.crowd", bench.database(), bench.size(5000))
 
-    rates = medians(bench.in_turns(["direct", "served"], measure), "give")
+    rates = samples(bench.in_rounds(["direct", "served"], measure), "give")
+    shares = [100 * share for share in ratios(rates["served"], rates["direct"])]
     heading(f"serve, with {work.GIVERS} clients")
     rate_row("Votes a second", rates["served"])
-    rate_row("% of direct gives", 100 * rates["served"] / rates["direct"], Target(30), Target(60))
+    rate_row("% of direct gives", shares, Target(30), Target(60))
 
 
 def delays(bench):
     """These mostly sleep, so they all run at once."""
-    samples, started_up = bench.size(15), time.time() + 7
+    count, started_up = bench.size(41), time.time() + 7
     with ThreadPoolExecutor() as pool:
         start = partial(pool.submit, bench.run)
-        started = {w: start(w, "delays", bench.folder(), samples, started_up) for w in CONTENDERS}
+        started = {w: start(w, "delays", bench.folder(), count, started_up) for w in CONTENDERS}
     runs = {who: [run.result()] for who, run in started.items()}
     heading("From give() to a mirror's sink, ms")
-    row("Same process, to the backend", medians(runs, "same"), *against_the_release(1))
+    row("Same process, to the backend", samples(runs, "same"), *against_the_release(1))
     del runs["floor"]
-    row("Another process", medians(runs, "other"), *against_the_release(1))
+    row("Another process", samples(runs, "other"), *against_the_release(1))
 
 
 def idle(bench):
@@ -104,9 +97,12 @@ def idle(bench):
         ("Tenants of one PostgreSQL database", "postgres", 1),
     ]:
         if kind in bench.options.databases:
-            databases = {who: [bench.database(kind) for _ in range(files)] for who in BOTH}
-            runs = {who: [bench.run(who, "idle", databases[who], mirrors)] for who in BOTH}
-            row(label, medians(runs, "idle"), *against_the_release(1))
+
+            def measure(who, kind=kind, files=files):
+                return bench.run(who, "idle", [bench.database(kind) for _ in range(files)], mirrors)
+
+            runs = bench.in_rounds(BOTH, measure, at_most=3)
+            row(label, samples(runs, "idle"), *against_the_release(1))
 
 
 def report(bench):
@@ -118,7 +114,7 @@ def report(bench):
         return bench.run(who, "report.measure_report", bench.folder(), databases[who], items)
 
     heading(f"The report of {size:,} scores")
-    row("Seconds", medians(bench.in_turns(BOTH, measure), "seconds"), *against_the_release(1.5, 5))
+    row("Seconds", samples(bench.in_rounds(BOTH, measure), "seconds"), *against_the_release(1.5, 5))
 
 
 def million(bench):
@@ -149,5 +145,6 @@ def _at_scale(bench, kind, count):
     }
 
 
-def _crowd_seconds(bench):
-    return max(1.5 * bench.options.fraction, 0.2)
+def _crowds(bench, contenders, kind):
+    seconds = max(0.25 * bench.options.fraction, 0.05)
+    return bench.in_turns(contenders, "crowd", lambda _: (bench.database(kind), seconds))

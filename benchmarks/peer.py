@@ -67,25 +67,28 @@ async def drain(workspace, sink, cursor, flush=lambda: None):
     flush()
 
 
-async def one_caller(folder, count):
+async def one_caller(turns, folder, count):
     with langfuse() as (client, url):
         async with opened(f"{folder}/log.db") as (workspace, give):
-            figures = {"give": await work.gives_per_second(give, count)}
-            sending = drain(workspace, LangfuseScoreSink(client), "langfuse", client.flush)
-            arrived = partial(work.scores_at, url)
-            figures["langfuse"] = await work.scores_per_second(count, sending, arrived)
-            sink = work.CountingSink()
-            sending = drain(workspace, sink, "counted")
-            figures["counted"] = await work.scores_per_second(count, sending, lambda: sink.count)
-    return figures
+            async for figures in work.gives_in_turns(give, count, turns):
+                yield figures
+            for turn in range(turns):
+                work.ask_stand_in(url, "reset")
+                sending = drain(workspace, LangfuseScoreSink(client), f"l{turn}", client.flush)
+                arrived = partial(work.scores_at, url)
+                yield {"langfuse": await work.scores_per_second(count, sending, arrived)}
+                sink = work.CountingSink()
+                sending, arrived = (
+                    drain(workspace, sink, f"c{turn}"),
+                    partial(getattr, sink, "count"),
+                )
+                yield {"counted": await work.scores_per_second(count, sending, arrived)}
 
 
-async def crowd(path, seconds, *_):
+async def crowd(turns, path, seconds):
     async with opened(path) as (workspace, give):
-        before = await workspace.head_seq()
-        given, rate = await work.crowd_of_tasks(give, seconds)
-        work.check(await workspace.head_seq() - before, given, "gives stored")
-    return {"give": rate}
+        async for figures in work.crowd_in_turns(give, workspace.head_seq, seconds, turns):
+            yield figures
 
 
 async def delays(folder, samples, start_at):

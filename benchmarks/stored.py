@@ -21,54 +21,60 @@ def disk(database, count):
 
 
 def find(database, count):
-    """Milliseconds. The release has no filter `name`, so `type_name` stands in for it there."""
     with open_workspace(database) as workspace:
+        return _finds(workspace, count)
 
-        def median(filters, expected):
-            def look(where):
-                work.check(len(list(workspace.find_sync(**where))), expected, f"scores of {where}")
 
-            return work.median_milliseconds(look, filters)
+async def reading(turns, database, count):
+    """`find` in milliseconds, and `verify` in seconds."""
+    commands.import_feedback(database, count)
+    with open_workspace(database) as workspace, open_workspace(f"{database}2") as of_recorded:
+        traces = _record_by_trace(of_recorded, count * work.SCORES_EACH)
+        mirror = FeedbackMirror(workspace, get_sink("memory"), cursor="memory")
+        await mirror.drain()
+        for _ in range(turns):
+            yield _finds(workspace, count)
+            yield {"recorded": _median_find(of_recorded, [{"trace_id": t} for t in traces], 12)}
+            started = time.perf_counter()
+            found = await mirror.verify()
+            seconds = time.perf_counter() - started
+            work.check((found.checked, found.total), (count * work.SCORES_EACH, 0), "verified")
+            yield {"verify": seconds}
 
-        figures = {}
-        for name, first in ("trace_id", 0), ("session_id", 1):
-            numbers = range(first, count - 8, max(count // 200, 1) * 2)
-            wheres = [{name: about(number, count)[name]} for number in numbers]
-            figures[name] = median(wheres * 10, 4 * work.SCORES_EACH)
-        by_name = "name" if hasattr(workspace, "rows") else "type_name"
-        for label, name in ("evaluator", "evaluator"), ("name", by_name):
-            figures[label] = median([{name: "helpfulness.absent"}] * 5, 0)
+
+def _finds(workspace, count):
+    """The release has no filter `name`, so `type_name` stands in for it there."""
+    figures = {}
+    for name, first in ("trace_id", 0), ("session_id", 1):
+        numbers = range(first, count - 8, max(count // 200, 1) * 2)
+        wheres = [{name: about(number, count)[name]} for number in numbers]
+        figures[name] = _median_find(workspace, wheres * 3, 4 * work.SCORES_EACH)
+    by_name = "name" if hasattr(workspace, "rows") else "type_name"
+    for label, name in ("evaluator", "evaluator"), ("name", by_name):
+        figures[label] = _median_find(workspace, [{name: "helpfulness.absent"}] * 3, 0)
     return figures
 
 
-def find_recorded(database, count):
-    """Milliseconds, with 12 scores on each trace and ten traces in each call of `record`."""
-    traces = [f"{number + 1:032x}" for number in range(count * work.SCORES_EACH // 12)]
-    about = {"value": 1, "data_type": "NUMERIC", "evaluator": "judge", "version": "1"}
-    with open_workspace(database) as workspace:
-        for start in range(0, len(traces), 10):
-            workspace.record_sync(
-                [
-                    Score(id=f"{trace}-{n}", name=f"metric{n}", trace_id=trace, **about)
-                    for trace in traces[start : start + 10]
-                    for n in range(12)
-                ]
-            )
+def _median_find(workspace, filters, expected):
+    def look(where):
+        work.check(len(list(workspace.find_sync(**where))), expected, f"scores of {where}")
 
-        def look(trace):
-            work.check(len(list(workspace.find_sync(trace_id=trace))), 12, f"scores of {trace}")
-
-        return {"recorded": work.median_milliseconds(look, traces[:: len(traces) // 100 + 1] * 10)}
+    return work.median_milliseconds(look, filters)
 
 
-async def verify(database, count):
-    async with open_workspace(database) as workspace:
-        mirror = FeedbackMirror(workspace, get_sink("memory"), cursor=f"memory-{time.time()}")
-        await mirror.drain()
-        started = time.perf_counter()
-        found = await mirror.verify()
-    work.check((found.checked, found.total), (count * work.SCORES_EACH, 0), "checked, and wrong")
-    return {"seconds": time.perf_counter() - started}
+def _record_by_trace(workspace, count):
+    """Twelve scores on each trace, and ten traces to a call. Returns some of the traces."""
+    traces = [f"{number + 1:032x}" for number in range(count // 12)]
+    usual = {"value": 1, "data_type": "NUMERIC", "evaluator": "judge", "version": "1"}
+    for start in range(0, len(traces), 10):
+        workspace.record_sync(
+            [
+                Score(id=f"{trace}-{n}", name=f"metric{n}", trace_id=trace, **usual)
+                for trace in traces[start : start + 10]
+                for n in range(12)
+            ]
+        )
+    return traces[::10]
 
 
 class Confirmable(work.CountingSink):

@@ -1,6 +1,7 @@
 """Prints figures beside their targets. A measurement that failed is NaN."""
 
 import math
+import statistics
 from collections import Counter
 from typing import NamedTuple
 
@@ -21,13 +22,16 @@ def heading(title, *columns):
     _line(title, columns, "Must", "Aim")
 
 
-def row(label, figures, must=None, aim=None, *, more_is_better=False):
-    """`figures` is by contender, or ours alone."""
-    figures = figures if isinstance(figures, dict) else {"ours": figures}
+def row(label, samples, must=None, aim=None, *, more_is_better=False):
+    """`samples` is by contender, or ours alone. Each of ours is compared with its neighbour."""
+    samples = samples if isinstance(samples, dict) else {"ours": samples}
+    figures = {name: median(values) for name, values in samples.items()}
     ours = figures["ours"]
     times = {
-        name: ours / theirs if more_is_better else theirs / ours
-        for name, theirs in figures.items()
+        name: median(
+            ratios(samples["ours"], theirs) if more_is_better else ratios(theirs, samples["ours"])
+        )
+        for name, theirs in samples.items()
         if name in ("release", "peer")
     }
 
@@ -43,6 +47,14 @@ def row(label, figures, must=None, aim=None, *, more_is_better=False):
 
     cells = [*map(figures.get, CONTENDERS), times.get("release"), times.get("peer")]
     _line(f"  {label}", cells, judged("must", must), judged("aim", aim))
+
+
+def ratios(above, below):
+    return [a / b for a, b in zip(above, below, strict=False)]
+
+
+def median(values):
+    return statistics.median(values) if values else math.nan
 
 
 def growth_row(label, small, large, most_growth=None):

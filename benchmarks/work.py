@@ -59,11 +59,12 @@ def median_milliseconds(action, arguments):
     return statistics.median(times) * 1000
 
 
-async def gives_per_second(give, count):
-    started = time.perf_counter()
-    for number in range(count):
-        await give(number)
-    return count / (time.perf_counter() - started)
+async def gives_in_turns(give, count, turns):
+    for turn in range(turns):
+        numbers, started = range(turn, count, turns), time.perf_counter()
+        for number in numbers:
+            await give(number)
+        yield {"give": len(numbers) / (time.perf_counter() - started)}
 
 
 async def scores_per_second(count, sending, arrived):
@@ -72,16 +73,24 @@ async def scores_per_second(count, sending, arrived):
     return count * SCORES_EACH / seconds
 
 
-async def crowd_of_tasks(give, seconds):
-    """Returns the number of gives, and their rate until the last has returned."""
-    numbers, started = itertools.count(), time.perf_counter()
+async def crowd_in_turns(give, head_seq, seconds, turns):
+    """A turn lasts until its last give has returned. The first is for connecting."""
+    numbers = itertools.count()
 
-    async def giver():
-        while time.perf_counter() < started + seconds:
+    async def giver(until):
+        given = 0
+        while time.perf_counter() < until:
             await give(next(numbers))
+            given += 1
+        return given
 
-    await asyncio.gather(*(giver() for _ in range(GIVERS)))
-    return (given := next(numbers)), given / (time.perf_counter() - started)
+    for turn in range(turns + 1):
+        before, started = await head_seq(), time.perf_counter()
+        given = sum(await asyncio.gather(*(giver(started + seconds) for _ in range(GIVERS))))
+        rate = given / (time.perf_counter() - started)
+        check(await head_seq() - before, given, "gives stored")
+        if turn:
+            yield {"give": rate}
 
 
 @asynccontextmanager
