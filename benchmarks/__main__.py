@@ -18,7 +18,7 @@ parser.add_argument(
     "--only", nargs="+", choices=USUAL + LONG, default=USUAL, help=f"default: {' '.join(USUAL)}"
 )
 parser.add_argument("--databases", nargs="+", choices=DATABASES, default=list(DATABASES))
-parser.add_argument("--turns", type=int, default=15, help="of each short comparison; default: 15")
+parser.add_argument("--turns", type=int, default=11, help="of each short comparison; default: 11")
 parser.add_argument("--rounds", type=int, default=5, help="of each long one; default: 5")
 parser.add_argument("--peer-count", type=int, default=600, help="fewer, since the peer is slow")
 parser.add_argument("--fraction", type=float, default=1, help="of every size, for a quick try")

@@ -136,10 +136,12 @@ def changed_between(
 
 def _jobs(tables: Transaction, log: Log, rows: list[Any]) -> list[Job]:
     judgements = _judgements(tables, log, sorted({row[_JUDGEMENT] for row in rows}))
-    jobs = []
+    jobs, last = [], None
     for row in rows:
         judgement, key, position, state, pulled_by, size = row[_OWN_COLUMNS]
-        shared, is_recorded, dropped_keys = judgements[judgement]
+        if judgement != last:
+            last, dropped_keys, *columns = judgements[judgement]
+            shared, is_recorded = shared_fields(log.workspace, columns), columns[0] == "recorded"
         score = score_from(shared, row)
         was_changed = score.revision > 0
         jobs.append(Job(key, position, state, pulled_by, score, is_recorded, was_changed, size))
@@ -153,17 +155,11 @@ def _jobs(tables: Transaction, log: Log, rows: list[Any]) -> list[Job]:
     return jobs
 
 
-def _judgements(
-    tables: Transaction, log: Log, numbers: list[int]
-) -> dict[int, tuple[dict[str, Any], bool, str]]:
+def _judgements(tables: Transaction, log: Log, numbers: list[int]) -> dict[int, Any]:
     """By number. A join would be slower, since it repeats a judgement for each of its scores."""
     sql = (
         f"SELECT j.number, j.dropped_keys, {JUDGEMENT_COLUMNS} FROM judgements AS j"
         " WHERE j.workspace = ? AND j.number IN ({})"
     )
     queries = [(sql.format(marks(some)), [log.workspace, *some]) for some in chunks(numbers)]
-    return {
-        row[0]: (shared_fields(log.workspace, row[2:]), row[2] == "recorded", row[1])
-        for rows in tables.queries(*queries)
-        for row in rows
-    }
+    return {row[0]: row for rows in tables.queries(*queries) for row in rows}
