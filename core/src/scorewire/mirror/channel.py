@@ -83,14 +83,16 @@ class Channel:
         """Raises `LogWentBack` if an event that this mirror saw, or planned by, is no more."""
         seen = self._seen  # before the snapshot, which may not reach what another thread sees later
         workspace = self.database.workspace_id
+        of_log = [
+            self.database.log_query,
+            (_EVENT_TIMES, [workspace, seen.seq, planned.seq, workspace]),
+        ]
+        along = of_log if self.is_saved else ()  # if the cursor is in the same database
         with (
-            open_cursor(self.home, self.name, writing=writing) as rows,
+            open_cursor(self.home, self.name, writing=writing, along=along) as rows,
             nullcontext(rows.transaction) if self.is_saved else self.database.reading() as tables,
         ):
-            log_rows, events = tables.queries(
-                self.database.log_query,
-                (_EVENT_TIMES, [workspace, seen.seq, planned.seq, workspace]),
-            )
+            log_rows, events = rows.read_along or tables.queries(*of_log)
             log, times = self.database.log_from(log_rows), dict(events)
             head = Anchor(log.head, times.get(log.head))
             if checked:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from pydantic_core import from_json, to_json
 
 from scorewire.errors import InvalidValue
-from scorewire.storage.dialect import Transaction
+from scorewire.storage.dialect import Query, Transaction
 from scorewire.workspace.database import Database, chunks, end_of, marks, seq_passed, upsert
 
 Queue = Literal["send", "erase", "delete", "check", "confirm", "watch"]
@@ -159,17 +159,26 @@ _OWN = "WHERE workspace = ? AND cursor = ?"
 _BY_DUE = f"INDEXED BY retries_by_due {_OWN}"
 _UPDATE = "UPDATE retries INDEXED BY retries_by_due"
 _BY_KEY = f"INDEXED BY sqlite_autoindex_retries_1 {_OWN}"
+_QUEUES: tuple[Queue, ...] = get_args(Queue)
+# Not min(), for which PostgreSQL may read the whole queue.
+_NEXT_DUE = "SELECT " + ", ".join(
+    f"(SELECT due FROM retries {_BY_DUE} AND queue = '{queue}' AND due IS NOT NULL"
+    " ORDER BY due LIMIT 1)"
+    for queue in _QUEUES
+)
 
 
 class CursorRows:
     """One cursor and its retries, within one transaction."""
 
-    def __init__(self, transaction: Transaction, workspace: str, name: str) -> None:
+    def __init__(
+        self, transaction: Transaction, workspace: str, name: str, along: Sequence[Query] = ()
+    ) -> None:
         self.transaction = transaction
         self._own = workspace, name
-        found = transaction.query(
-            "SELECT * FROM cursors WHERE workspace = ? AND name = ?", *self._own
-        )
+        own = "SELECT * FROM cursors WHERE workspace = ? AND name = ?", self._own
+        found, *self.read_along = transaction.queries(own, *along)
+        """The rows of other queries, which shared the round trip."""
         self.exists = bool(found)
         self.cursor = cursor = _cursor(found[0]) if found else Cursor(workspace, name)
         self.wall_clock = transaction.now()
@@ -191,14 +200,8 @@ class CursorRows:
 
     def next_due(self) -> dict[Queue, float]:
         """Infinity for a queue in which nothing waits."""
-        queues = get_args(Queue)
-        # Not min(), for which PostgreSQL may read the whole queue.
-        first = f"SELECT due FROM retries {_BY_DUE} AND queue = ? AND due IS NOT NULL ORDER BY due"
-        earliest = ", ".join([f"({first} LIMIT 1)"] * len(queues))
-        [times] = self.transaction.query(
-            f"SELECT {earliest}", *(value for queue in queues for value in (*self._own, queue))
-        )
-        return {q: math.inf if due is None else due for q, due in zip(queues, times, strict=True)}
+        [times] = self.transaction.query(_NEXT_DUE, *self._own * len(_QUEUES))
+        return {q: math.inf if due is None else due for q, due in zip(_QUEUES, times, strict=True)}
 
     def count(self, queues: Sequence[Queue], *, set_aside: bool = False) -> int:
         sql = f"SELECT count(*) FROM retries {_BY_DUE} AND queue IN ({marks(queues)}) AND due IS"
@@ -285,10 +288,12 @@ class CursorRows:
 
 
 @contextmanager
-def open_cursor(database: Database, name: str, *, writing: bool = False) -> Iterator[CursorRows]:
+def open_cursor(
+    database: Database, name: str, *, writing: bool = False, along: Sequence[Query] = ()
+) -> Iterator[CursorRows]:
     """Changes to the cursor itself last only if the block calls `save`."""
     with database.writing(f"cursor/{name}") if writing else database.reading() as transaction:
-        yield CursorRows(transaction, database.workspace_id, name)
+        yield CursorRows(transaction, database.workspace_id, name, along)
 
 
 def cursor_names(transaction: Transaction, workspace: str) -> list[str]:
