@@ -145,3 +145,16 @@ async def test_a_slow_one_does_not_keep_the_sink_waiting_for_a_whole_round(works
     assert await through(slow_at_first, workspace, sink).drain() == Counts(delivered=6)
     ids = [score.id for score in scores]
     assert [[score.id for score in batch] for batch in sink.batches] == [ids[:4], ids[4:]]
+
+
+async def test_what_is_erased_while_it_runs_is_not_sent(workspace):
+    def erasing_meanwhile(score):
+        if score.id == "kept":
+            workspace.erase_sync(actor="zoe")
+        return score
+
+    zoes = [a_score(name, source={"actor": "zoe"}) for name in ("before", "after")]
+    await workspace.record([zoes[0], a_score("kept"), zoes[1]])
+    sink = ScriptedSink()
+    await through(erasing_meanwhile, workspace, sink).drain()
+    assert [score.id for score in sink.sent] == ["kept"]

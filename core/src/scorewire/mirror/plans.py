@@ -48,8 +48,13 @@ class Plan:
         """Leave these to a later round. Those that lie ahead must be the last of `ahead`."""
         later = set(jobs)
         self.end = next((job.position - 1 for job in self.ahead if job in later), self.end)
-        self.due = [job for job in self.due if job not in later]
-        self.ahead = [job for job in self.ahead if job not in later]
+        self.leave_out(later)
+
+    def leave_out(self, jobs: set[Job]) -> None:
+        """The cursor may still pass the places that these had."""
+        self.due = [job for job in self.due if job not in jobs]
+        self.ahead = [job for job in self.ahead if job not in jobs]
+        self.outgoing = {job: score for job, score in self.outgoing.items() if job not in jobs}
 
     def write(self, view: View, settlement: Settlement, lane: LaneName) -> list[tuple[Job, Retry]]:
         """Store the settlement, and return the rows that it wrote."""

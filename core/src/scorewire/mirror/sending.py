@@ -7,7 +7,7 @@ from collections.abc import Callable
 from scorewire.errors import InvalidValue
 from scorewire.mirror.channel import Channel, View
 from scorewire.mirror.deadlines import note_sent
-from scorewire.mirror.jobs import Job, jobs_between
+from scorewire.mirror.jobs import Job, changed_among, jobs_between
 from scorewire.mirror.lane import Lane
 from scorewire.mirror.late_calls import redo_after_late_calls
 from scorewire.mirror.lease import Lease
@@ -66,7 +66,7 @@ class Sending(Lane):
         for place, job in enumerate(jobs):
             if place >= _FEWEST_CALLS and time.monotonic() > deadline:  # transforms may be slow
                 plan.postpone(jobs[place:])
-                return
+                break
             if job.state != "live" or (job.pulled_by and self.channel.is_source_of(job)):
                 continue
             try:
@@ -77,6 +77,8 @@ class Sending(Lane):
             else:
                 if score is not None:
                     plan.outgoing[job] = score
+        if self.outlet.transforms:
+            self._leave_out_erased(plan)
 
     async def call(self, plan: Plan, round_: Round) -> None:
         assert self._size
@@ -132,6 +134,12 @@ class Sending(Lane):
                 seq_passed(view.cursor.sent) if has_moved else None,
             )
         self._report_lag(view)
+
+    def _leave_out_erased(self, plan: Plan) -> None:
+        """What was erased while the transforms ran has a later position, and comes as a delete."""
+        with self.lease.open() as view:
+            if view.log.erasures != plan.view.log.erasures:
+                plan.leave_out(set(changed_among(view.tables, view.log, list(plan.outgoing))))
 
     def _report_lag(self, view: View) -> None:
         self.channel.reporter.lag(view.log.head - seq_passed(view.cursor.sent))

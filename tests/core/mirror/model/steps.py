@@ -115,10 +115,14 @@ async def drain(world, chance):
 
 @step(1)
 async def drain_slowly(world, chance):
-    """The round ends early, and leaves the rest of its plan to the next."""
+    """The round postpones the rest of its plan, and leaves out what is erased meanwhile."""
     written = [await write(world, chance) for write in (give, record, judge, give, record)]
     world.withhold.is_slow = True
-    return written, await drain(world, chance)
+    draining = asyncio.create_task(drain(world, chance))
+    if chance.random() < 0.5:
+        await asyncio.sleep(0.03)
+        written.append(await erase(world, chance))
+    return written, await draining
 
 
 @step(0.7)
