@@ -78,5 +78,8 @@ class Bench(ExitStack):
 
 
 def samples(runs, key):
-    """By contender, this figure from each run that has it. A run that failed has none."""
-    return {who: [run[key] for run in some if key in run] for who, some in runs.items()}
+    """By contender, this figure from each run that has it. A run that failed gives NaN."""
+    return {
+        who: [run[key] for run in some if key in run or isinstance(run, defaultdict)]
+        for who, some in runs.items()
+    }

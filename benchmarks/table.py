@@ -54,7 +54,8 @@ def ratios(above, below):
 
 
 def median(values):
-    return statistics.median(values) if values else math.nan
+    """One failed run fails the figure."""
+    return math.nan if any(map(math.isnan, values)) else statistics.median(values)
 
 
 def growth_row(label, small, large, most_growth=None):
