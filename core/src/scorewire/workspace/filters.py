@@ -125,7 +125,8 @@ class Where(NamedTuple):
 
         `with_scores` says that a judgement which has no score may be left out.
         """
-        workspace, (conditions, values) = database.workspace_id, self.conditions()
+        workspace = database.workspace_id
+        conditions, values = self.conditions()
         indexed = next((part for part, _ in self.hashes), None)
         if not indexed and with_scores and (prefixes := self.names or self.types):
             start = database.storage.words["name_start"]

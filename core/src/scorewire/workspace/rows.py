@@ -133,15 +133,15 @@ JOINED_COLUMNS = f"{SCORE_COLUMNS}, s.judgement, {JUDGEMENT_COLUMNS}"
 JOIN_JUDGEMENT = (
     "CROSS JOIN judgements AS j WHERE j.workspace = s.workspace AND j.number = s.judgement"
 )
-_OF_SCORE, _NUMBER, _OF_JUDGEMENT = slice(8), 8, slice(9, 20)
+_OF_SCORE, _JUDGEMENT, _OF_JUDGEMENT = slice(8), 8, slice(9, 20)
 
 
 def scores_from(workspace: str, rows: Iterable[Sequence[Any]]) -> list[Score]:
     """From rows that start with `JOINED_COLUMNS`."""
     scores, shared, last = [], {}, None
     for row in rows:
-        if row[_NUMBER] != last:
-            last, shared = row[_NUMBER], shared_fields(workspace, row[_OF_JUDGEMENT])
+        if row[_JUDGEMENT] != last:
+            last, shared = row[_JUDGEMENT], shared_fields(workspace, row[_OF_JUDGEMENT])
         scores.append(score_from(shared, row))
     return scores
 
