@@ -363,12 +363,26 @@ async def test_a_damaged_event_is_named_and_stops_nothing_else(start, path, capl
     assert "stay.stars" in {score.name for score in backend.deleted}
 
 
-async def test_a_damaged_event_is_erased_once_its_feedback_is_named_again(start, path):
-    run_sql(path, "UPDATE events SET text = 'xyzzy' WHERE workspace = 'edits' AND seq = 6")
+@pytest.mark.parametrize(
+    "text", ["xyzzy", '{"event":{"type":"scores_recorded","scores":[{"id":"xyzzy"}]}}']
+)
+async def test_a_damaged_event_may_be_anyones_so_any_erase_takes_it(start, path, text):
+    run_sql(path, f"UPDATE events SET text = '{text}' WHERE workspace = 'edits' AND seq = 6")
     workspace, *_ = start("edits")
-    await workspace.withdraw(Stay, **CAT)
+    await workspace.remove(actor="cat")
+    await start("stuck")[0].erase(actor="cat")
+    assert found_in(path, "xyzzy")
     await workspace.erase(actor="cat")
     assert not found_in(path, "xyzzy")
+    assert (await workspace.read(after_seq=5))[0].event.type == "erased"
+
+
+async def test_a_damaged_event_is_pruned_with_the_rest(start, path):
+    run_sql(path, "UPDATE events SET text = 'xyzzy' WHERE workspace = 'edits' AND seq = 6")
+    workspace, _, mirror = start("edits")
+    await mirror.drain()
+    await workspace.prune(before=FAR_AHEAD)
+    assert await workspace.read() == []
 
 
 def test_a_failed_upgrade_leaves_the_file_as_it_was(path):

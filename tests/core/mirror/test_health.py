@@ -86,11 +86,13 @@ def test_a_following_mirror_has_the_same_figures_as_metrics():
     )
 
 
-async def test_max_age_counts_what_is_set_aside(workspace, command):
+async def test_max_age_counts_what_is_set_aside_until_it_is_retried(workspace, command):
     await workspace.record([a_score()])
     await quick_mirror(workspace, ScriptedSink(raising(ScoresRejected({"s1": "no"})))).drain()
     command("status", "--max-age", 3600)
     command("status", "--max-age", 0, status=1)
+    assert (await quick_mirror(workspace, ScriptedSink()).retry()).delivered == 1
+    command("status", "--max-age", 0)
 
 
 async def test_status_says_whether_a_sender_is_alive(workspace):

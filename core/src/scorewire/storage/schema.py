@@ -25,7 +25,7 @@ CREATE TABLE events (
     seq BIGINT NOT NULL,
     time DOUBLE PRECISION NOT NULL,
     type {text} NOT NULL,
-    name_hash BIGINT,                       -- of an application's own event
+    name_hash BIGINT,                       -- of an application's own event; 0 if it is damaged
     envelope {text} NOT NULL,
     PRIMARY KEY (workspace, seq)
 );

@@ -9,7 +9,7 @@ from uuid import uuid4
 from pydantic_core import from_json, to_json
 
 from scorewire.workspace.database import PAGE_BYTES, chunks, marks
-from scorewire.workspace.hashes import key_of
+from scorewire.workspace.hashes import UNREADABLE, key_of
 from scorewire.workspace.rows import Judgement, ScoreState, scores_by
 from scorewire.workspace.writer import Writer
 
@@ -88,6 +88,16 @@ def strike(
             )
         seqs = seqs[some.index(found[-1][0]) + 1 if found else len(some) :]
     return emptied
+
+
+def strike_unreadable(writer: Writer) -> None:
+    """Nothing says whose text a damaged event holds, so every erase takes them all."""
+    table = "events INDEXED BY events_by_name"
+    damaged = f"WHERE workspace = ? AND name_hash = {UNREADABLE}"
+    seqs = writer.transaction.numbers(f"SELECT seq FROM {table} {damaged}", writer.workspace)
+    blank = f"UPDATE {table} SET name_hash = NULL, envelope = '' {damaged}"
+    writer.transaction.execute(blank, writer.workspace)
+    strike(writer, [(0, seq) for seq in seqs], {})
 
 
 def _without(keys: Set[bytes], seq: int, time: float, text: str) -> dict[str, Any]:

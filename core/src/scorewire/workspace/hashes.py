@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from hashlib import blake2b, sha256
 from unicodedata import normalize
 
+UNREADABLE = 0
+"""The `name_hash` of an event that a migration found damaged, by which an erase finds it."""
+
 
 def digest(content: bytes) -> bytes:
     return sha256(content).digest()[:16]

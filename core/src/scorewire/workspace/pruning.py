@@ -56,7 +56,7 @@ def prune(database: Database, before: datetime, *, undelivered: bool) -> Pruning
     with database.reading() as transaction:
         unowned = transaction.numbers(
             "SELECT seq FROM events WHERE workspace = ? AND seq <= ?"
-            " AND type IN ('app_event', 'erased', 'scores_removed')",
+            " AND type IN ('app_event', 'erased', 'scores_removed', 'unreadable')",
             workspace,
             plan.horizon,
         )

@@ -13,6 +13,7 @@ from scorewire.workspace.filters import Where
 from scorewire.workspace.forgetting import (
     scores_of_each,
     strike,
+    strike_unreadable,
     take_earlier_events,
     take_events,
     without_text,
@@ -55,7 +56,7 @@ class Removal:
             give_way(started)
         if self._erasing:
             self._erase_earlier_versions()
-            self._erase_messages()
+            self._erase_unattributed()
             self._database.storage.scrub()
         return self._scores
 
@@ -156,8 +157,11 @@ class Removal:
                         *version,
                     )
 
-    def _erase_messages(self) -> None:
-        with writing(self._database) as writer:  # tells a sender in mid-call to store no reply
+    def _erase_unattributed(self) -> None:
+        """Text that may be anyone's: damaged events, and the backends' messages."""
+        with writing(self._database) as writer:
+            strike_unreadable(writer)
+            # This tells a sender in mid-call to store no reply.
             writer.log = writer.log._replace(erasures=writer.log.erasures + 1)
             names = cursor_names(writer.transaction, writer.workspace)
         for name in names:

@@ -34,7 +34,7 @@ def fill_gaps(old: OldWorkspace, new: NewWorkspace) -> None:
     for records in old.records("recorded"):
         with new.page(score_keys=[bytes.fromhex(record.key) for record in records]) as page:
             for record in records:
-                _complete_recorded(new, page, record)
+                _complete_recorded(page, record)
     # Every id that feedback or a verdict had: the seq that removed it, or 0.
     for records in old.records("ids"):
         with new.page(score_keys=[bytes.fromhex(record.key) for record in records]) as page:
@@ -60,7 +60,7 @@ def _complete_feedback(new: NewWorkspace, page: Page, record: Record) -> None:
         time = timestamp and datetime.fromisoformat(timestamp)
         judgement = page.blank("verdict" if target else "feedback", "pruned", time, *target)
     if judgement.seq != seq:
-        judgement = _after_lost_event(new, judgement, seq, is_removed=digest is None)
+        judgement = _after_lost_event(judgement, seq, is_removed=digest is None)
         new.highest_pruned_revision = max([new.highest_pruned_revision, *revisions.values()])
     is_taken_back = generations.pop(_TAKEN_BACK, False)
     judgement = judgement._replace(
@@ -73,7 +73,7 @@ def _complete_feedback(new: NewWorkspace, page: Page, record: Record) -> None:
         page.save(judgement)
 
 
-def _complete_recorded(new: NewWorkspace, page: Page, record: Record) -> None:
+def _complete_recorded(page: Page, record: Record) -> None:
     seq, digest, revision, timestamp, target = record.data
     state = page.known_score(key := bytes.fromhex(record.key))
     if state.data_type and state.position // PLACES >= seq and digest:  # the usual case
@@ -85,17 +85,14 @@ def _complete_recorded(new: NewWorkspace, page: Page, record: Record) -> None:
         time = timestamp and datetime.fromisoformat(timestamp)
         judgement = page.blank("recorded", "pruned", time, target)
     if judgement.seq != seq:
-        judgement = _after_lost_event(new, judgement, seq, is_removed=digest is None)
+        judgement = _after_lost_event(judgement, seq, is_removed=digest is None)
     state = state._replace(judgement=judgement.number, revision=max(state.revision, revision))
     page.save(judgement._replace(kind="recorded"), [state])
     _catch_up(page, key, seq, is_removed=digest is None)
 
 
-def _after_lost_event(
-    new: NewWorkspace, judgement: Judgement, seq: int, *, is_removed: bool
-) -> Judgement:
+def _after_lost_event(judgement: Judgement, seq: int, *, is_removed: bool) -> Judgement:
     """The judgement once its last event, which could not be replayed, has changed it."""
     if not (is_removed and judgement.state == "erased"):
         judgement = judgement._replace(state="removed" if is_removed else "pruned")
-    has_events = judgement.has_events or int(seq in new.unreadable)
-    return judgement._replace(seq=seq, digest=None, has_events=has_events)
+    return judgement._replace(seq=seq, digest=None)

@@ -22,8 +22,6 @@ class NewWorkspace:
     def __init__(self, database: Database, transaction: Transaction) -> None:
         self.database, self.transaction = database, transaction
         self.name = database.workspace_id
-        self.unreadable: set[int] = set()
-        """The seqs of damaged events."""
         self.highest_pruned_revision = 0
         self.counter = count(1)
         with self.page() as page:

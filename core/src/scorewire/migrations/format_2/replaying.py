@@ -24,7 +24,7 @@ from scorewire.workspace.events import (
     VerdictGiven,
 )
 from scorewire.workspace.giving import take_over
-from scorewire.workspace.hashes import hash_of, key_of
+from scorewire.workspace.hashes import UNREADABLE, hash_of, key_of
 from scorewire.workspace.recording import recorded_digest, type_name_in
 from scorewire.workspace.rows import GONE, Judgement, Kind, State
 from scorewire.workspace.writer import SAVE_EVENTS
@@ -87,10 +87,9 @@ def replay(old: OldWorkspace, new: NewWorkspace) -> None:
 
 
 def _report_unreadable(new: NewWorkspace, seq: int, error: ValidationError) -> None:
-    new.unreadable.add(seq)
     logger.warning(
         "event %d of the workspace %r cannot be read (%s), so its scores are left out; its text "
-        "stays in the table events, where an erase may miss it",
+        "stays in the table events until the next erase",
         seq,
         new.name,
         first_problem(error),
@@ -154,7 +153,7 @@ def _copy(new: NewWorkspace, events: list[_Event], unreadable: list[tuple[int, s
         name_hash = hash_of(event.name) if isinstance(event, AppEvent) else None
         rows.append((new.name, envelope.seq, envelope.ts.timestamp(), str(kind), name_hash, text))
     time = rows[0][2] if rows else new.transaction.now()
-    rows += [(new.name, seq, time, "unreadable", None, text) for seq, text in unreadable]
+    rows += [(new.name, seq, time, "unreadable", UNREADABLE, text) for seq, text in unreadable]
     new.transaction.insert(SAVE_EVENTS, rows)
 
 
