@@ -14,6 +14,9 @@ from benchmarks.commands import about, cost
 from benchmarks.ours import give_sync
 from scorewire import FeedbackMirror, Score, get_sink, open_workspace
 
+LOOKUPS = 600
+"""Each is of another target, as in an application, and they are too many for a statement cache."""
+
 
 def disk(database, count):
     files = Path(database).parent.iterdir()
@@ -46,9 +49,9 @@ def _finds(workspace, count):
     """The release has no filter `name`, so `type_name` stands in for it there."""
     figures = {}
     for name, first in ("trace_id", 0), ("session_id", 1):
-        numbers = range(first, count - 8, max(count // 200, 1) * 2)
+        numbers = range(first, count, max(count // 8 // LOOKUPS, 1) * 8)
         wheres = [{name: about(number, count)[name]} for number in numbers]
-        figures[name] = _median_find(workspace, wheres * 3, 4 * work.SCORES_EACH)
+        figures[name] = _median_find(workspace, wheres, 4 * work.SCORES_EACH)
     by_name = "name" if hasattr(workspace, "rows") else "type_name"
     for label, name in ("evaluator", "evaluator"), ("name", by_name):
         figures[label] = _median_find(workspace, [{name: "helpfulness.absent"}] * 3, 0)
@@ -74,7 +77,7 @@ def _record_by_trace(workspace, count):
                 for n in range(12)
             ]
         )
-    return traces[::10]
+    return traces[:: max(len(traces) // LOOKUPS, 1)]
 
 
 class Confirmable(work.CountingSink):

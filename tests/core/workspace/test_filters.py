@@ -1,6 +1,8 @@
 """The filters `name` and `source`, lists, and what an empty filter means."""
 
+import sqlite3
 import unicodedata
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -47,6 +49,12 @@ def test_names_sources_and_lists(rated, where, values):
     assert [row["text"] or row["number"] for row in rated.rows_sync(**where)] == values
     assert rated.remove_sync(**where) == len(values)
     assert len(list(rated.find_sync())) == 7 - len(values)
+
+
+def test_a_list_may_be_longer_than_sqlite_can_bind(rated):
+    with closing(sqlite3.connect(":memory:")) as connection:
+        most = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+    assert rated.remove_sync(actor=[*map(str, range(most)), "bob"]) == 2
 
 
 @pytest.mark.parametrize("method", ["find", "find_sync", "rows", "rows_sync", "erase_sync"])

@@ -53,8 +53,8 @@ _HASHED = {
 
 
 class Where(NamedTuple):
-    hashes: list[tuple[str, str]]
-    """A hashed part, and the hashes that it may have as an SQL list."""
+    hashes: list[tuple[str, list[int | None]]]
+    """A hashed part, and the hashes that it may have."""
     source: list[list[str]]
     """For each key, the hashes of which one must be there."""
     names: list[str]
@@ -95,11 +95,13 @@ class Where(NamedTuple):
 
     def conditions(self, changing: str = "j") -> Query:
         """On the judgement `j`. What an edit can change is read from the table `changing`."""
-        parts = [
-            f"{'j' if part == 'trace' else changing}.{part}_hash IN ({hashes})"
-            for part, hashes in self.hashes
-        ]
+        parts: list[str] = []
         values: list[Any] = []
+        for part, (first, *others) in self.hashes:
+            # Binding one lets lookups share a prepared statement. A list may be too long to bind.
+            listed = ",".join(["?", *map(str, others)])
+            parts.append(f"{'j' if part == 'trace' else changing}.{part}_hash IN ({listed})")
+            values.append(first)
         for hashes in self.source:
             parts.append(" OR ".join([f"{changing}.source_hashes LIKE ?"] * len(hashes)))
             values += [f"%{each}%" for each in hashes]
@@ -167,10 +169,10 @@ def _source_pairs(source: Any) -> list[tuple[str, list[Any]]]:
     ]
 
 
-def _hashes(name: str, values: list[Any]) -> str:
+def _hashes(name: str, values: list[Any]) -> list[int | None]:
     if name == "trace_id":
         values = [spelling for value in values for spelling in _trace_spellings(value)]
-    return ",".join(str(hash_of(checked_name(value, name))) for value in values)
+    return [hash_of(checked_name(value, name)) for value in values]
 
 
 def _trace_spellings(trace_id: Any) -> set[str | None]:
