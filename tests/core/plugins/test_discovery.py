@@ -1,5 +1,6 @@
 """Against distributions that pip has really installed, broken and clashing ones among them."""
 
+import importlib
 import json
 import subprocess
 import sys
@@ -120,6 +121,18 @@ def test_a_distribution_that_is_on_the_path_twice_is_no_clash(site, monkeypatch,
     monkeypatch.syspath_prepend(site)
     monkeypatch.syspath_prepend(tmp_path / "again")
     assert get_sink("good").path is None
+
+
+def test_a_plugin_is_found_once_installed_and_only_while_it_is_on_the_path(site, tmp_path):
+    sys.path.insert(0, str(later := tmp_path / "later"))
+    with pytest.raises(PluginError, match="no plugin 'good'"):
+        get_sink("good")
+    later.symlink_to(site)
+    importlib.invalidate_caches()
+    assert get_sink("good").path is None
+    sys.path.remove(str(later))
+    with pytest.raises(PluginError, match="no plugin 'good'"):
+        get_sink("good")
 
 
 def test_listing_imports_no_plugin_and_selecting_imports_one():

@@ -2,8 +2,10 @@
 
 import logging
 import re
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import pluggy
@@ -92,6 +94,12 @@ def offers(manager: pluggy.PluginManager) -> list[str]:
 def _find(name: str) -> tuple[PluginInfo, Callable[[], object]]:
     if name in _registered:
         return PluginInfo(name, None, None), lambda: _registered[name]
+    return _find_installed(name, tuple(sys.path))
+
+
+@lru_cache(maxsize=64)
+def _find_installed(name: str, _path: tuple[str, ...]) -> tuple[PluginInfo, Callable[[], object]]:
+    """A search reads every installed package, so a find is kept until the import path changes."""
     matches = [(info, entry.load) for info, entry in _installed() if info.name == name]
     if not matches:
         names = ", ".join(dict.fromkeys(info.name for info in available_plugins())) or "none"
