@@ -20,6 +20,7 @@ for variable in list(os.environ):
     if re.fullmatch(rf"({PREFIXES})_.*|PG.*|(?i:.*_proxy)", variable):
         del os.environ[variable]
 os.environ["DO_NOT_TRACK"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, on cores that other tests need
 os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # or each process searches every package for some
 
 gc.set_threshold(50_000)  # by default, collecting takes a seventh of the tests' own time
