@@ -92,6 +92,22 @@ async def test_a_lone_failing_score_is_named_and_gives_way_once_others_come(work
     assert (pending["score_id"], "KeyError: 'odd'" in pending["reason"]) == ("bad", True)
 
 
+async def test_a_failing_retry_gives_way_to_one_new_score(workspace):
+    await workspace.record([a_score("bad"), a_score("removed", evaluator="judge")])
+    await workspace.remove(evaluator="judge")  # to reach its delete, the cursor passes "bad"
+    calls = []
+
+    async def choke(scores):
+        calls.append(scores)
+        if len(calls) == 3:
+            await workspace.record([a_score("good")])
+        choking_on("bad")(scores)
+
+    async with following(quick_mirror(workspace, sink := ScriptedSink(choke))):
+        await eventually(lambda: sink.held or len(calls) > 20)
+    assert list(sink.held) == ["good"]
+
+
 @pytest.mark.parametrize("error", [KeyError, SinkUnavailable])
 async def test_an_outage_of_the_whole_sink_only_holds_the_cursor(workspace, error):
     await workspace.record(many_scores(3))

@@ -59,8 +59,10 @@ class Sending(Lane):
         return plan
 
     def prepare(self, plan: Plan) -> None:
-        # The two take turns at going first, so that neither starves the other.
-        self._retries_first = not self._retries_first
+        # The two take turns at going first, so that neither starves the other. A round that
+        # probes keeps the last one's order, or it could pick the very score that just failed.
+        if not probe_distance(plan.view.cursor.health["send"].failures):
+            self._retries_first = not self._retries_first
         jobs = plan.due + plan.ahead if self._retries_first else plan.ahead + plan.due
         deadline = time.monotonic() + round_seconds(self.goal.patience)
         for place, job in enumerate(jobs):
