@@ -47,6 +47,13 @@ async def test_give_read_edit_and_withdraw(client, workspace):
     assert values(workspace) == {}
 
 
+async def test_a_wrong_method_or_route_is_refused_in_the_usual_form(client):
+    posted = await client.post(STARS, json={"rating": 2}, headers=bearer())
+    assert (posted.status_code, "PUT" in posted.headers["allow"]) == (405, True)
+    assert posted.json()["detail"] == "this route takes DELETE, GET, HEAD, PUT"
+    assert (await client.get("/v2")).json() == {"detail": "Not Found", "fields": {}}
+
+
 async def test_a_reply_can_be_sent_back_despite_aliases_and_computed_fields(client):
     ada = bearer(type=Survey.feedback_type)
     await client.put(SURVEY, json={"recommend": 9, "tone": "warm", "theNote": "a"}, headers=ada)

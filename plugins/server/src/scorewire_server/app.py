@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
@@ -53,7 +54,7 @@ def app_of(routes: list[Route], origins: Iterable[str] = ()) -> Starlette:
         expose_headers=["Retry-After"],
         max_age=3600,
     )
-    errors = (Refusal, InvalidValue, ScoresRejected, StorageError, ClientDisconnect)
+    errors = (Refusal, HTTPException, InvalidValue, ScoresRejected, StorageError, ClientDisconnect)
     return Starlette(
         routes=routes,
         middleware=[cors] if allowed else [],
@@ -80,6 +81,11 @@ class _ErrorReplies:
         match error:
             case Refusal():
                 return error.reply()
+            case HTTPException(status_code=405, headers={"Allow": allowed}):
+                methods = ", ".join(sorted(allowed.split(", ")))
+                return Refusal(405, f"this route takes {methods}", headers=error.headers).reply()
+            case HTTPException():
+                return Refusal(error.status_code, error.detail).reply()
             case ClientDisconnect():
                 return Refusal(400, "the body was cut short").reply()
             case StorageError():

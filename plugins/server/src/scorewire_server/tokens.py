@@ -149,8 +149,12 @@ class Tokens:
     def grant(self, request: Request, type_name: str) -> Grant:
         """What the request's token allows, if it is one for this feedback type."""
         claims = self._verified(request)
-        if claims.get("type") != type_name or "scope" in claims:
-            raise Refusal(403, "the token must name this feedback type in `type`, and no `scope`")
+        if "scope" in claims:
+            raise Refusal(403, "a token for feedback must have no `scope`")
+        if (named := claims.get("type")) != type_name:
+            raise Refusal(
+                403, f"the URL names {type_name!r:.80}, but the token's `type` is {named!r:.80}"
+            )
         for wrong, right in _CAMEL_CASE.items():
             if wrong in claims:
                 raise _unauthorised(f"the token has the claim {wrong}; call it {right}")
