@@ -81,17 +81,20 @@ async def test_status_explains_what_is_stuck_and_retry_sends_it(workspace, datab
     assert cursor["oldest_unsent_seconds"] >= 2
     assert "503: back soon" in cursor["last_error"]
 
-    langfuse.fault, langfuse.verdict = (
-        None,
-        lambda body: "red" in body["id"] and (400, "[/b] odd id"),
-    )
-    scorewire("mirror", "langfuse", "--once", *at, *langfuse.arguments, status=1)
+    langfuse.fault, retry = None, ("retry", "langfuse", *at, *langfuse.arguments)
+    assert "1 event behind. Send the rest with: scorewire mirror" in scorewire(*retry).stdout
+    assert scorewire_json(*retry)["lag"] == 1
+
+    langfuse.verdict = lambda body: "red" in body["id"] and (400, "[/b] odd id")
+    refused = scorewire("mirror", "langfuse", "--once", *at, *langfuse.arguments, status=1)
+    assert "(`scorewire status --cursor langfuse` lists all)" in refused.stderr
     shown = scorewire("status", *at, "--cursor", "langfuse", "--max-lag", 0).stdout
     assert "[red]\\x1b]0;owned\\x07" in shown
     assert ("[/b] odd id" in shown, "503" in shown) == (True, False)
 
     langfuse.verdict = lambda body: None
-    assert scorewire_json("retry", "langfuse", *at, *langfuse.arguments)["delivered"] == 1
+    assert scorewire_json(*retry)["delivered"] == 1
+    assert "behind" not in scorewire(*retry).stdout
     assert len(langfuse.values) == 3
 
 

@@ -63,6 +63,7 @@ async def test_nothing_goes_that_a_cursor_owes_and_that_cursor_is_named(
     assert await workspace.prune(before=now()) == 1
     assert [envelope.seq for envelope in await workspace.read()] == [1, 2, 4, 5]
     assert "the cursor 'test' holds back 4" in caplog.text
+    assert "`scorewire status --cursor test`" in caplog.text
     command = ("prune", "--before", now().isoformat(), "--workspace", database)
     assert scorewire_json(*command) == {"pruned": 0, "held_back": {"test": 4}}
     scorewire("drop-cursor", "test", "--workspace", database)

@@ -236,6 +236,30 @@ async def test_the_commands_ask_first_and_say_what_is_left(workspace, database):
     assert found_in(database, *HERS) == []
 
 
+async def test_erase_tells_a_withdrawn_version_from_a_misspelt_name(workspace, database):
+    for rating, prompt in (1, "old"), (2, "new"), (3, "new"):
+        source = {"prompt": prompt}
+        await workspace.give(Review(rating=rating), actor="zoe", session_id="s", source=source)
+    await workspace.withdraw(Review, actor="zoe", session_id="s")
+    erase = ("erase", "--yes", "--workspace", database)
+    assert "must be exact" in scorewire(*erase, "--actor", "Zoe").stdout
+    assert scorewire_json(*erase, "--where", "prompt=old")["earlier_versions"] == 1
+    said = scorewire(*erase, "--actor", "zoe").stdout
+    assert said.startswith("Erased 0 scores.\nAlso erased 2 versions that had been edited or")
+    assert "must be exact" not in said
+    assert scorewire_json(*erase, "--actor", "zoe")["earlier_versions"] == 0
+
+
+async def test_status_counts_the_deletes_that_a_cursor_owes(workspace, database):
+    await give_reviews(workspace, 2)
+    await (mirror := quick_mirror(workspace, ScriptedSink())).drain()
+    await workspace.erase(actor="alice")
+    status = ("status", "--cursor", "test", "--workspace", database)
+    assert "The cursor 'test' has 2 deletes still to go." in scorewire(*status).stdout
+    await mirror.drain()
+    assert scorewire_json(*status)["deletes_to_go"] == 0
+
+
 async def test_importing_the_same_file_again_revives_nothing(workspace, database, tmp_path):
     (tmp_path / "r.csv").write_text("actor,session_id,rating\nzoe,s,1\nbob,s,2\n")
     command = ["import", tmp_path / "r.csv", "--types", "tests.support.samples", "--type", "review"]

@@ -9,12 +9,13 @@ import click
 from scorewire.cli.hints import NO_MATCH
 from scorewire.cli.options import Moment, filter_options, json_option, workspace_options
 from scorewire.cli.output import Failure, counted, print_json, say, warn
+from scorewire.cli.status import say_deletes_to_go
 from scorewire.errors import InvalidValue
 from scorewire.mirror.status import read_deletes
 from scorewire.plugins.selection import open_workspace
 from scorewire.workspace import pruning
 from scorewire.workspace.filters import Where
-from scorewire.workspace.removing import count_out_of_reach
+from scorewire.workspace.removing import Removal, count_out_of_reach
 from scorewire.workspace.workspace import Workspace
 
 _NAMES_SHOWN = 10
@@ -51,7 +52,10 @@ def erase(where: dict[str, Any], yes: bool, url: str, workspace_id: str, as_json
         if not yes:
             _show_matches(workspace, where)
             _ask("Erase them for good, with all earlier and withdrawn versions?")
-        _report(workspace, "erased", workspace.erase_sync(**where), as_json)
+        removal = Removal(workspace.database, Where.to_take_back(where), erasing=True)
+        removal.begin()
+        scores = removal.finish()
+        _report(workspace, "erased", scores, as_json, earlier_versions=removal.earlier_versions)
 
 
 @click.command()
@@ -136,7 +140,7 @@ def _ask(question: str) -> None:
         raise Failure("nothing was changed; answer y, or pass --yes")
 
 
-def _report(workspace: Workspace, done: str, scores: int, as_json: bool) -> None:
+def _report(workspace: Workspace, done: str, scores: int, as_json: bool, **more: int) -> None:
     cursors, pruned = read_deletes(workspace.database), count_out_of_reach(workspace.database)
     beyond = [
         f"the backend of {each.cursor!r}, since {each.sink} has no delete()"
@@ -154,12 +158,14 @@ def _report(workspace: Workspace, done: str, scores: int, as_json: bool) -> None
         beyond.append("files, such as reports, sheets, exports and those that were imported")
     to_go = {each.cursor: each.to_go for each in cursors if each.can_delete}
     if as_json:
-        print_json({done: scores, "deletes_to_go": to_go, "out_of_reach": beyond})
+        print_json({done: scores, **more, "deletes_to_go": to_go, "out_of_reach": beyond})
         return
     say(f"{done.capitalize()} {counted(scores, 'score')}.")
-    if not scores:
+    if earlier := more.get("earlier_versions"):
+        say(f"Also erased {counted(earlier, 'version')} that had been edited or withdrawn.")
+    elif not scores:
         say(NO_MATCH)
     for name, count in to_go.items():
-        say(f"The cursor {name!r} has {counted(count, 'delete')} still to go.")
+        say_deletes_to_go(name, count)
     for place in beyond:
         say(f"Out of reach: {place}.")

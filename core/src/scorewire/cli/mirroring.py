@@ -138,7 +138,8 @@ def retry(
             on_batch=lambda scores, _: tally.add(scores),
         )
         counts = run_then_close(feedback_mirror.retry(timeout=timeout), sink)
-    _report(counts, tally, sink_name, cursor, as_json)
+        [after] = read_status(workspace.database, cursor).cursors
+    _report(counts, tally, sink_name, cursor, as_json, lag=after.lag)
 
 
 async def _run(
@@ -150,11 +151,11 @@ async def _run(
 
 
 def _report(
-    counts: Counts, tally: Tally, sink_name: str, cursor: str | None, as_json: bool
+    counts: Counts, tally: Tally, sink_name: str, cursor: str | None, as_json: bool, **more: int
 ) -> None:
     summaries = tally.summaries()
     if as_json:
-        print_json({**asdict(counts), "cursor": cursor, "scores": summaries})
+        print_json({**asdict(counts), **more, "cursor": cursor, "scores": summaries})
     else:
         if summaries:
             print_table(
@@ -169,6 +170,11 @@ def _report(
             say("This sink is not durable, so no cursor was saved.")
         elif counts.set_aside or counts.pending:
             say(f"See why with: scorewire status --cursor {cursor}")
+        if lag := more.get("lag"):
+            say(
+                f"The cursor is {counted(lag, 'event')} behind. Send the rest with: "
+                f"scorewire mirror {sink_name} --cursor {cursor}"
+            )
         if counts.pending:
             say("A later run does what is pending, such as deletes and scores without a trace.")
     if counts.set_aside:

@@ -15,7 +15,7 @@ from scorewire.cli.output import (
     say,
     target_of,
 )
-from scorewire.mirror.status import CursorStatus, Stuck, read_status, read_stuck
+from scorewire.mirror.status import CursorStatus, Stuck, read_deletes, read_status, read_stuck
 from scorewire.plugins.selection import open_workspace
 
 SURPRISE_HINT = "If that is a surprise, check --workspace and --workspace-id."
@@ -50,18 +50,25 @@ def status(
     as_json: bool,
 ) -> None:
     """Show how far each cursor has come, and what is stuck."""
-    lists: dict[str, list[Stuck]] = {}
+    details: dict[str, object] = {}
     with open_workspace(url, workspace_id=workspace_id, create=False) as workspace:
         head, cursors, events, log_age = read_status(workspace.database, cursor)
         if cursor is not None:
             set_aside, pending = read_stuck(workspace.database, cursor, _PENDING_LISTED)
-            lists = {"set_aside": set_aside, "pending": pending}
+            [deletes] = read_deletes(workspace.database, cursor)
+            details = {
+                "deletes_to_go": deletes.to_go if deletes.can_delete else None,
+                "set_aside": list(map(_as_data, set_aside)),
+                "pending": list(map(_as_data, pending)),
+            }
     if as_json:
         result = {"workspace_id": workspace_id, "head": head, "cursors": list(map(asdict, cursors))}
-        print_json(result | {name: list(map(_as_data, stuck)) for name, stuck in lists.items()})
+        print_json(result | details)
     else:
         _show(workspace_id, head, cursors)
-        if lists:
+        if details:
+            if deletes.can_delete:
+                say_deletes_to_go(deletes.cursor, deletes.to_go)
             _list("Set aside", set_aside, len(set_aside))
             _list("Pending", pending, cursors[0].pending)
     figures = [(f"the cursor {c.name!r}", c.lag, c.age_seconds, c.set_aside) for c in cursors]
@@ -78,6 +85,10 @@ def status(
             )
     if problems:
         raise Failure("; ".join(problems))
+
+
+def say_deletes_to_go(cursor: str, count: int) -> None:
+    say(f"The cursor {cursor!r} has {counted(count, 'delete')} still to go.")
 
 
 def _as_data(stuck: Stuck) -> dict[str, object]:

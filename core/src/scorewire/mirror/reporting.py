@@ -47,6 +47,7 @@ class Reporter:
             "scorewire.cursor": cursor or "",
         }
         self._name = "mirror" if cursor is None else f"cursor {cursor!r}"
+        self._cursor = cursor
         self._said_at: dict[str, float] = {}
         self._failing = self._warned_of_deletes = False
 
@@ -81,10 +82,11 @@ class Reporter:
         _set_aside.add(len(reasons), self.attributes)
         if self._is_news("set aside"):
             logger.warning(
-                "%s set aside %d, the first because: %s (`scorewire status --cursor` lists all)",
+                "%s set aside %d, the first because: %s%s",
                 self._name,
                 len(reasons),
                 clean_text(str(reasons[0])),
+                f" (`scorewire status --cursor {self._cursor}` lists all)" if self._cursor else "",
             )
 
     def cannot_delete(self, sink: object) -> None:

@@ -66,12 +66,7 @@ class Deletes(NamedTuple):
 def read_status(database: Database, only: str | None = None) -> Overview:
     with database.reading() as tables:
         log = database.log(tables)
-        if only is None:
-            cursors = all_cursors(tables, log.workspace)
-        else:
-            cursors = [CursorRows(tables, log.workspace, only)]
-            cursors[0].require()
-        statuses = [cursor_status(rows, tables, log) for rows in cursors]
+        statuses = [cursor_status(rows, tables, log) for rows in _cursors(database, tables, only)]
         return Overview(log.head, statuses, log.head - log.pruned, _age_after(tables, log, 0) or 0)
 
 
@@ -107,11 +102,11 @@ def read_stuck(database: Database, name: str, most: int) -> tuple[list[Stuck], l
         return set_aside(rows, tables, log), _with_stubs(tables, log, pending)
 
 
-def read_deletes(database: Database) -> list[Deletes]:
+def read_deletes(database: Database, only: str | None = None) -> list[Deletes]:
     """What each cursor has yet to delete: in its retries, and beyond its position."""
     found = []
     with database.reading() as tables:
-        for rows in all_cursors(tables, database.workspace_id):
+        for rows in _cursors(database, tables, only):
             cursor = rows.cursor
             [(ahead,)] = tables.query(
                 "SELECT count(*) FROM score_states INDEXED BY scores_by_position"
@@ -124,6 +119,14 @@ def read_deletes(database: Database) -> list[Deletes]:
                 Deletes(cursor.name, ahead + waiting, cursor.sink, bool(cursor.can_delete))
             )
     return found
+
+
+def _cursors(database: Database, tables: Transaction, only: str | None) -> list[CursorRows]:
+    if only is None:
+        return all_cursors(tables, database.workspace_id)
+    rows = CursorRows(tables, database.workspace_id, only)
+    rows.require()
+    return [rows]
 
 
 def _count_unconfirmed(rows: CursorRows) -> int:

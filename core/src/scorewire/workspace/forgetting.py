@@ -45,6 +45,11 @@ def take_events(writer: Writer, judgements: Sequence[Judgement]) -> list[tuple[i
     return earlier + [(each.number, each.seq) for each in judgements if each.has_events]
 
 
+def count_earlier_events(writer: Writer, numbers: Sequence[int]) -> int:
+    sql = f"SELECT count(*) FROM versions WHERE workspace = ? AND judgement IN ({marks(numbers)})"
+    return int(writer.transaction.query(sql, writer.workspace, *numbers)[0][0])
+
+
 def take_earlier_events(writer: Writer, numbers: Sequence[int]) -> list[tuple[int, int]]:
     writer.flush()
     theirs = f"FROM versions WHERE workspace = ? AND judgement IN ({marks(numbers)})"

@@ -71,9 +71,10 @@ def prune_and_warn(database: Database, before: datetime, *, undelivered: bool) -
     for name, events in pruned.held_back.items():
         logger.warning(
             "the cursor %r holds back %d old events from pruning; let it deliver and confirm them "
-            "(`scorewire status --cursor` shows what is stuck), or drop it",
+            "(`scorewire status --cursor %s` shows what is stuck), or drop it",
             name,
             events,
+            name,
         )
     return pruned.events
 

@@ -11,6 +11,7 @@ from scorewire.workspace.database import Database, chunks, give_way, marks
 from scorewire.workspace.editing import BAR, removed_row
 from scorewire.workspace.filters import Where
 from scorewire.workspace.forgetting import (
+    count_earlier_events,
     scores_of_each,
     strike,
     strike_unreadable,
@@ -33,6 +34,8 @@ class Removal:
     def __init__(self, database: Database, where: Where, *, erasing: bool) -> None:
         self._database, self._where, self._erasing = database, where, erasing
         self._scores = 0
+        self.earlier_versions = 0
+        """Those erased so far that had been edited or withdrawn before."""
 
     def begin(self) -> None:
         """Choose the judgements and do the first page, in this call's turn among the writes."""
@@ -63,6 +66,8 @@ class Removal:
     def _take_back(self, numbers: Sequence[int]) -> None:
         with writing(self._database) as writer:
             writer.load_judgements(numbers := self._unchanged(writer, numbers))
+            if self._erasing:
+                self.earlier_versions += count_earlier_events(writer, numbers)
             scores, whole = scores_of_each(writer, numbers), []
             for judgement in map(writer.judgement, numbers):
                 states = scores[judgement.number]
@@ -144,6 +149,7 @@ class Removal:
                 )
             if not versions:
                 return
+            self.earlier_versions += len(versions)
             with writing(self._database) as writer:
                 writer.load_judgements(numbers := list({number for number, _ in versions}))
                 strike(writer, versions, scores_of_each(writer, numbers))
