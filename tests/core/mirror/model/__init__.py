@@ -3,6 +3,7 @@
 | File | Job |
 |---|---|
 | `steps.py` | What can happen in a history, and how often |
+| `races.py` | Orders of events that chance seldom finds |
 | `world.py` | The workspace, backend and senders that the steps act on |
 | `oracle.py` | What the workspace and the backend should hold |
 | `backend.py` | A backend that fails, refuses and applies calls late |

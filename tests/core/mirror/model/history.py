@@ -3,7 +3,7 @@
 import random
 from contextlib import closing
 
-from tests.core.mirror.model import checks, steps
+from tests.core.mirror.model import checks, races, steps
 from tests.core.mirror.model.world import Traits, World
 
 
@@ -14,6 +14,7 @@ async def run_history(url, seed, *, length=30, patience=60):
     # Each history leaves out some kinds of step and favours others, so that rare pairs meet.
     weights = [weight * chance.choice([0, 1, 1, 3]) for weight in steps.WEIGHTS.values()]
     drawn = chance.choices(list(steps.WEIGHTS), weights, k=length)
+    drawn.insert(chance.randrange(length), races.race_for(seed, traits))
     story = [f"Seed {seed}: {traits}"]
     try:
         with closing(World(url, seed, traits, patience)) as world:

@@ -104,10 +104,13 @@ class Follower:
         self.sink.mishap = None
         self.sink.resumed.set()
 
-    def stop(self):
-        """As by Ctrl-C."""
+    def cancel(self):
         with suppress(RuntimeError):  # its loop is closed if it failed
             self._loop.call_soon_threadsafe(self._task.cancel)
+
+    def stop(self):
+        """As by Ctrl-C."""
+        self.cancel()
         self.resume()
         self._thread.join(60)
         assert not self._thread.is_alive(), "follow() does not stop"

@@ -62,13 +62,10 @@ async def judge(world, chance):
 
 @step(5)
 async def record(world, chance):
-    slots = {f"metric{n}": (ACTORS[n % 2], SESSIONS[n // 2], f"metric{n}") for n in range(3)}
-    names = chance.sample(sorted(slots), chance.randint(1, 3))
-    values = {name: world.new_value(chance.choice(FATES)) for name in names}
-    await world.workspace.record([_score(name, slots[name], values[name]) for name in names])
-    ids = {score.value: score.id async for score in world.workspace.find()}
-    for name, value in values.items():
-        world.oracle.put(ids[value], slots[name], value, await world.workspace.head_seq())
+    slots = [(ACTORS[n % 2], SESSIONS[n // 2], f"metric{n}") for n in range(3)]
+    some = chance.sample(slots, chance.randint(1, 3))
+    values = {slot: world.new_value(chance.choice(FATES)) for slot in some}
+    await record_values(world, values)
     return values
 
 
@@ -150,7 +147,7 @@ async def pull(world, chance):
         return "skipped, since it would also bring back what the restore lost"
     value = world.new_value(PLAIN)
     slot = (chance.choice(ACTORS), chance.choice(SESSIONS), f"theirs-{value[6:10]}")
-    world.backend.apply_now(Call([_score(slot[2], slot, value)]))
+    world.backend.apply_now(Call([_score(slot, value)]))
     assert await world.mirror().pull() == 1
     world.oracle.put(slot[2], slot, value, await world.workspace.head_seq())
     world.oracle.facts[slot[2]].is_pulled = True
@@ -223,13 +220,13 @@ async def tamper(world, chance):
 
 @step(1.5)
 async def hang(world, chance):
-    return await _catch_a_call(world, chance, "hang")
+    return await catch_a_call(world, "hang", _write(world, chance))
 
 
 @step(1.5)
 async def pause(world, chance):
     world.has_paused_a_sender = True
-    return await _catch_a_call(world, chance, "pause")
+    return await catch_a_call(world, "pause", _write(world, chance))
 
 
 @step(1)
@@ -253,18 +250,6 @@ async def resume(world, chance):
 
 
 @step(0.7)
-async def restore_under_a_call(world, chance):
-    """The log is restored, and grows to the same length again, while a call is on its way."""
-    await settle(world, chance)
-    await take_backup(world, chance)
-    lost = await _catch_a_call(world, chance, "hang")
-    await restore(world, chance)
-    written = [await _write(world, chance) for _ in range(2)]
-    await resume(world, chance)
-    return lost, written
-
-
-@step(0.7)
 async def settle(world, chance):
     await checks.all_is_delivered_or_listed(world)
 
@@ -272,12 +257,19 @@ async def settle(world, chance):
 _EARLY_USE = [give, record, remove, record, withdraw, erase]
 
 
-async def _catch_a_call(world, chance, mishap):
+async def record_values(world, by_slot):
+    await world.workspace.record([_score(slot, value) for slot, value in by_slot.items()])
+    ids = {score.value: score.id async for score in world.workspace.find()}
+    for slot, value in by_slot.items():
+        world.oracle.put(ids[value], slot, value, await world.workspace.head_seq())
+
+
+async def catch_a_call(world, mishap, writing):
     followers = world.lively_followers() or [world.start_follower()]
     for follower in followers:
         follower.sink.resumed.clear()
         follower.sink.mishap = mishap
-    written = await _write(world, chance)
+    written = await writing
     for _ in range(round(SHORT_WAIT / 0.005)):
         if any(follower.sink.caught.is_set() for follower in followers):
             break
@@ -320,10 +312,10 @@ def _note_stored(world, who, session, note, envelope):
     return who, session, note
 
 
-def _score(score_id, slot, value):
+def _score(slot, value):
     actor, session, name = slot
     return Score(
-        id=score_id,
+        id=name,
         name=name,
         value=value,
         data_type="TEXT",
