@@ -29,7 +29,7 @@ async def follow_until_confirmed(mirror, workspace, **arguments):
 async def test_scores_that_were_accepted_and_dropped_are_sent_again(workspace):
     await workspace.record(many_scores(250))
     sink = FetchingSink()
-    sink.drops = lambda score: score.value % 10 == 0 and len(sink.sent) <= 250
+    sink.drops = lambda score: score.value % 10 == 0 and sink.sent.count(score) == 1
     await follow_until_confirmed(mirror_of(workspace, sink), workspace)
     assert (len(sink.held), len(sink.sent)) == (250, 275)
     assert max(len(ids) for _, ids in sink.fetches) <= 100

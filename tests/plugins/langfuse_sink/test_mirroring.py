@@ -28,7 +28,7 @@ async def mirror(workspace, langfuse):
 
 
 async def test_scores_that_were_accepted_and_dropped_are_sent_again(workspace, mirror, langfuse):
-    langfuse.drops = lambda body: body["value"] % 10 == 0 and len(langfuse.accepted) <= 250
+    langfuse.drops = lambda body: body["value"] % 10 == 0 and langfuse.accepted.count(body) == 1
     await workspace.record(many_scores(250))
     async with following(mirror):
         await eventually(lambda: len(langfuse.values) == 250)
