@@ -13,7 +13,7 @@ PACKAGES := core $(wildcard plugins/*)
 MANIFESTS := pyproject.toml $(addsuffix /pyproject.toml,$(PACKAGES))
 DISTRIBUTIONS = $(shell sed -n 's/^name = "\(.*\)"/\1/p' $(addsuffix /pyproject.toml,$(PACKAGES)))
 EDITABLE := $(addprefix -e ./,$(PACKAGES))
-PYTEST := -m pytest -n 3 --dist worksteal
+PYTEST := -m pytest -n 4 --dist worksteal
 
 # The tests start many processes, and each would compile everything again.
 unexport PYTHONDONTWRITEBYTECODE
