@@ -265,3 +265,52 @@ async def test_a_long_outage_walks_no_backlog_into_the_retries(workspace):
         await eventually(lambda: len(calls) > 40)
     status = await mirror.status()
     assert (status.lag, status.pending, status.set_aside) == (1, 0, 0)
+
+
+async def gives_up(mirror):
+    with pytest.raises(SinkUnavailable, match="no progress"):
+        await asyncio.wait_for(mirror.drain(timeout=0.5), 20)
+
+
+async def test_a_failing_transform_is_no_progress_in_an_outage(workspace):
+    def transform(score):
+        return 1 / 0 if score.id == "s1" else score
+
+    await workspace.record(many_scores(2))
+    sink = ScriptedSink(raising(OSError("down")))
+    await gives_up(
+        FeedbackMirror(workspace, sink, cursor="test", timings=QUICK, transform=transform)
+    )
+
+
+async def test_a_delete_that_keeps_failing_is_no_progress_in_an_outage(workspace):
+    await workspace.record(many_scores(3, evaluator="judge"))
+    sink = ScriptedSink(before_delete=lambda score: choking_on("s1")([score]))
+    await workspace.remove(evaluator="judge")
+    async with following(mirror := quick_mirror(workspace, sink)):
+        await eventually(lambda: len(sink.deletes) == 2)
+    sink.before_record = raising(OSError("down"))
+    await give_reviews(workspace, 1)
+    await gives_up(mirror)
+
+
+async def test_without_a_cursor_a_score_that_keeps_failing_ends_the_drain(workspace):
+    await workspace.record(many_scores(3))
+    await gives_up(quick_mirror(workspace, ScriptedSink(choking_on("s1")), cursor=None))
+
+
+async def test_trying_each_pending_score_once_may_take_longer_than_the_timeout(workspace):
+    await workspace.record(many_scores(61))
+    choke, slow = choking_on(*(f"s{n}" for n in range(1, 60, 2))), []
+
+    async def fail(scores):
+        await asyncio.sleep(0.1 if slow else 0)
+        choke(scores)
+
+    sink = ScriptedSink(fail)
+    sink.max_batch = 1
+    mirror = quick_mirror(workspace, sink)
+    assert await mirror.drain() == Counts(delivered=31, pending=30)
+    slow.append(True)
+    await asyncio.sleep(QUICK.longest_retry)
+    assert await mirror.drain(timeout=2) == Counts(pending=30)

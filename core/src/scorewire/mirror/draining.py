@@ -49,7 +49,9 @@ async def drain(channel: Channel, goal: Goal, start: Cursor, *, leave_pending: b
             busy = _busy_lanes(cursor, schedule, cutoff if leave_pending else None, failures)
             if has_arrived and not busy:
                 break
-            if (progress := (cursor.sent, cursor.settled)) != last_progress:
+            # Working through what was due at the cutoff is progress, even if all of it fails.
+            due = {lane: schedule.due[lane] for lane in busy if leave_pending and has_arrived}
+            if (progress := (cursor.sent, cursor.settled, due)) != last_progress:
                 last_progress, deadline = progress, time.monotonic() + goal.patience
             if (
                 not leave_pending

@@ -45,9 +45,18 @@ def settle_replies(
     for failure in filter(round_.is_own_fault, round_.failures):
         message = f"it fails while others succeed: {failure.error}"
         try_again(failure.jobs[0], message, _due_again(view.now, failure, timings), suspect=True)
-    # A drain without a cursor waits for targets, and must not take that waiting for progress.
-    view.cursor.settled += len(settlement) - (0 if channel.is_saved else len(round_.lacking_target))
+    view.cursor.settled += _progress(channel, plan, round_)
     return settlement
+
+
+def _progress(channel: Channel, plan: Plan, round_: Round) -> int:
+    """What a `drain` waits on. Nothing that can repeat for ever counts, or it would never end."""
+    failed = (failure.jobs[0] for failure in round_.failures if round_.is_own_fault(failure))
+    quick_tries = sum(not is_suspect(job) or _attempts(job) < _QUICK_TRIES for job in failed)
+    set_aside = len(round_.rejected) + len(plan.transform_errors.keys() & plan.due)
+    # A drain without a cursor waits for targets, and must not take that waiting for progress.
+    left_pending = len(round_.lacking_target) if channel.is_saved else 0
+    return len(round_.accepted) + set_aside + quick_tries + left_pending
 
 
 def storable(view: View, plan: Plan, jobs: Sequence[Job], message: object) -> str:
